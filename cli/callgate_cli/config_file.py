@@ -1,0 +1,151 @@
+"""Turning a file into a checked configuration, with errors that name the file, the line and the key."""
+
+import difflib
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from callgate.domain.config import Config
+from callgate_cli.config_syntax import ConfigError, Document, Place
+
+__all__ = ["ConfigError", "load"]
+
+_ENV_REFERENCE = re.compile(r"\$\{env:([^}]*)\}")
+_FOREIGN_REFERENCE = re.compile(r"\$\{(?!env:|secret:)[^}]*\}")
+
+# Keys of desktop clients and other gateways, which mean nothing here.
+_FOREIGN_TOP_LEVEL = {"$schema", "globalShortcut", "inputs", "port", "preferences", "promptAliases", "resourceAliases"}
+_FOREIGN_IN_SERVER = {
+    "alwaysAllow",
+    "autoApprove",
+    "description",
+    "name",
+    "timeout",
+    "transport",
+    "transportType",
+    "type",
+}
+_NOT_BUILT_TOP_LEVEL = {"openapiServers", "lambdaServers", "connectors", "oidc", "slack"}
+_NOT_BUILT_IN_SERVER = {"command", "args", "env", "connector", "catalogUser", "onChange", "prefix"}
+
+_PLAINER = {
+    "missing": "is required",
+    "tuple_type": "must be a list",
+    "dict_type": "must be a mapping of keys to values",
+    "model_type": "must be a mapping of keys to values",
+    "string_type": "must be text; put it in quotes",
+}
+
+
+def load(file: Path, environment: Mapping[str, str]) -> tuple[Config, list[str]]:
+    """The configuration, and warnings about what was left out of it."""
+    document = Document(file)
+    if not isinstance(document.value, dict):
+        raise ConfigError(document.describe((), "expected a mapping with keys such as mcpServers and principals"))
+    warnings = [document.describe(*each) for each in _drop_foreign(document.value)]
+    problems: list[tuple[Place, str]] = []
+    fields = _expand(document.value, (), environment, problems)
+    if not problems:
+        try:
+            config = Config.model_validate(fields)
+        except ValidationError as error:
+            problems = _explain(error, fields)
+        else:
+            if not config.principals:
+                warnings.append(document.describe((), "there are no principals, so every request will be refused"))
+            return config, warnings
+    raise ConfigError("\n".join(document.describe(*each) for each in problems))
+
+
+def _drop_foreign(fields: dict[str, Any]) -> list[tuple[Place, str]]:
+    if "servers" in fields and "mcpServers" not in fields:  # VS Code's name
+        fields["mcpServers"] = fields.pop("servers")
+    servers = fields["mcpServers"] if isinstance(fields.get("mcpServers"), dict) else {}
+    sections: list[tuple[Place, dict[str, Any], set[str]]] = [((), fields, _FOREIGN_TOP_LEVEL)]
+    dropped: list[tuple[Place, str]] = []
+    for name, server in [(name, server) for name, server in servers.items() if isinstance(server, dict)]:
+        if isinstance(server.get("disabled"), bool) and server.pop("disabled"):
+            del servers[name]
+            dropped.append((("mcpServers", name), "is disabled, and left out"))
+        else:
+            sections.append((("mcpServers", name), server, _FOREIGN_IN_SERVER))
+    for place, section, foreign in sections:
+        for key in sorted(foreign & section.keys()):
+            del section[key]
+            dropped.append(((*place, key), "belongs to another product, and has no effect"))
+    return dropped
+
+
+def _expand(value: Any, place: Place, environment: Mapping[str, str], problems: list[tuple[Place, str]]) -> Any:
+    if isinstance(value, dict):
+        return {key: _expand(each, (*place, key), environment, problems) for key, each in value.items()}
+    if isinstance(value, list):
+        return [_expand(each, (*place, index), environment, problems) for index, each in enumerate(value)]
+    if not isinstance(value, str):
+        return value
+    if foreign := _FOREIGN_REFERENCE.search(value):
+        # As a key, a reference that is left as it stands would be a password that anyone can guess.
+        problems.append((place, f"{foreign[0]} is not understood; write ${{env:NAME}} or ${{secret:NAME}}"))
+    unset = [name for name in _ENV_REFERENCE.findall(value) if not environment.get(name)]
+    problems += [(place, f"the environment variable {name} is not set") for name in unset]
+    return _ENV_REFERENCE.sub(lambda reference: environment.get(reference[1], ""), value)
+
+
+def _explain(error: ValidationError, fields: dict[str, Any]) -> list[tuple[Place, str]]:
+    details = error.errors(include_input=False)
+    # A stdio server has no url either, which is not worth saying twice.
+    unbuilt = {each["loc"][:-1] for each in details if _is_not_built(each)}
+    return [
+        (_place_in(fields, each), _problem(each))
+        for each in details
+        if not (each["type"] == "missing" and each["loc"][:-1] in unbuilt)
+    ]
+
+
+def _place_in(value: Any, detail: ErrorDetails) -> Place:
+    """Pydantic's place, less the steps that the file does not have: one item counts as a list of one."""
+    place: list[str | int] = []
+    for part in detail["loc"]:
+        if part != "[key]" and (isinstance(part, str) or isinstance(value, list)):
+            place.append(part)
+            value = value[part] if isinstance(value, list) else value.get(part) if isinstance(value, dict) else None
+    return tuple(place)
+
+
+def _is_not_built(detail: ErrorDetails) -> bool:
+    place = detail["loc"]
+    in_server = len(place) == 3 and place[0] == "mcpServers" and place[2] in _NOT_BUILT_IN_SERVER
+    return detail["type"] == "extra_forbidden" and (in_server or (len(place) == 1 and place[0] in _NOT_BUILT_TOP_LEVEL))
+
+
+def _problem(detail: ErrorDetails) -> str:
+    if _is_not_built(detail):
+        return "is not supported by this release, whose upstreams are MCP servers with a url and fixed headers"
+    if detail["type"] != "extra_forbidden":
+        return _PLAINER.get(detail["type"], detail["msg"].removeprefix("Value error, "))
+    *parents, key = detail["loc"]
+    known = {name.lower(): name for name in _keys_at(Config, parents)}
+    if nearest := difflib.get_close_matches(str(key).lower(), known, n=1):
+        return f"is not a known key; did you mean {known[nearest[0]]}?"
+    return f"is not a known key; the keys here are {', '.join(known.values())}"
+
+
+def _keys_at(model: type[BaseModel], place: list[str | int]) -> list[str]:
+    fields = {field.alias or name: field for name, field in model.model_fields.items()}
+    if not place:
+        return list(fields)
+    inner, is_named = _section_in(fields[str(place[0])].annotation)
+    rest = place[2:] if is_named else place[1:]
+    return _keys_at(inner, [part for part in rest if isinstance(part, str)]) if inner else []
+
+
+def _section_in(annotation: Any) -> tuple[type[BaseModel] | None, bool]:
+    """The section that a field holds, and whether it holds several under names of the user's choice."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation, False
+    inner = next(filter(None, (_section_in(each)[0] for each in get_args(annotation))), None)
+    return inner, getattr(annotation, "__origin__", None) is dict

@@ -1,0 +1,97 @@
+"""Reading a YAML or JSON file into plain values, each of which knows its line."""
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, SequenceNode
+
+Place = tuple[str | int, ...]
+
+_MAX_DEPTH = 32
+_STRING_OR_COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|(?<!:)//[^\n]*|/\*.*?\*/|\t', re.DOTALL)
+_LOOKS_LIKE_JSON = re.compile(r'\s*(//|/\*|\{\s*("|//|/\*|\}))')
+
+
+class ConfigError(Exception):
+    """The file cannot be used. The message has a line for each cause."""
+
+
+class Document:
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._lines: dict[Place, int] = {(): 1}
+        self._yaml = YAML(typ="safe", pure=True)
+        try:
+            root = self._yaml.compose(_as_yaml(self._read()))
+            self.value: Any = None if root is None else self._convert(root, ())
+        except MarkedYAMLError as error:
+            # Not str(error): it quotes the line, which may hold a credential.
+            mark = error.problem_mark or error.context_mark
+            raise ConfigError(
+                f"{file}:{mark.line + 1}: {', '.join(filter(None, [error.context, error.problem]))}"
+            ) from None
+        except YAMLError as error:
+            raise ConfigError(f"{file}: {str(error).splitlines()[0]}") from None
+
+    def describe(self, place: Place, problem: str) -> str:
+        known = next(place[:length] for length in range(len(place), -1, -1) if place[:length] in self._lines)
+        name = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in place).removeprefix(".")
+        return f"{self._file}:{self._lines[known]}: {name}{': ' if name else ''}{problem}"
+
+    def _read(self) -> str:
+        try:
+            raw = self._file.read_bytes()
+            return raw.decode(json.detect_encoding(raw))
+        except OSError as error:
+            raise ConfigError(f"{self._file}: {error.strerror}") from None
+        except UnicodeDecodeError as error:
+            line = raw.count(b"\n", 0, error.start) + 1
+            raise ConfigError(f"{self._file}:{line}: this is not UTF-8 or UTF-16; save the file as UTF-8") from None
+
+    def _convert(self, node: Node, place: Place) -> Any:
+        self._lines.setdefault(place, node.start_mark.line + 1)
+        if len(place) > _MAX_DEPTH:
+            raise ConfigError(self.describe(place[:3], "is nested too deeply, or contains itself"))
+        if isinstance(node, SequenceNode):
+            return [self._convert(item, (*place, index)) for index, item in enumerate(node.value)]
+        if isinstance(node, MappingNode):
+            return self._convert_mapping(node, place)
+        if str(node.tag).endswith((":str", ":timestamp")):
+            # JSON spells a character beyond the first 65,536 as two escapes, which YAML leaves apart.
+            return node.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+        try:
+            return self._yaml.constructor.construct_object(node)
+        except (ValueError, KeyError):
+            raise ConfigError(self.describe(place, f"is not a valid {str(node.tag).rpartition(':')[2]}")) from None
+
+    def _convert_mapping(self, node: MappingNode, place: Place) -> dict[str, Any]:
+        merged: dict[str, Any] = {}
+        own: dict[str, Any] = {}
+        for key, value in node.value:
+            if not isinstance(key.value, str):
+                raise ConfigError(self.describe(place, "has a key that is not text"))
+            self._lines[(*place, key.value)] = key.start_mark.line + 1
+            if key.value in own:
+                raise ConfigError(self.describe((*place, key.value), "is given twice"))
+            if not str(key.tag).endswith(":merge"):
+                own[key.value] = self._convert(value, (*place, key.value))
+                continue
+            sources = self._convert(value, (*place, key.value))
+            for source in sources if isinstance(sources, list) else [sources]:
+                if not isinstance(source, dict):
+                    raise ConfigError(self.describe((*place, key.value), "can merge only mappings"))
+                merged = source | merged
+        return merged | own
+
+
+def _as_yaml(text: str) -> str:
+    """JSON is YAML, trailing commas included, once its comments and tabs are blanked."""
+    if not _LOOKS_LIKE_JSON.match(text):
+        return text
+    return _STRING_OR_COMMENT.sub(
+        lambda found: found[0] if found[0][0] == '"' else re.sub(r"[^\n]", " ", found[0]), text
+    )

@@ -1,0 +1,84 @@
+"""moto's server, repaired, on a thread of this process."""
+
+import io
+import socket
+import threading
+from collections.abc import Callable, Iterable
+from functools import cache
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+from urllib.parse import unquote
+
+import boto3
+
+from callgate_cli.local import environment
+
+WsgiApp = Callable[[dict[str, Any], Callable[..., Any]], Iterable[bytes]]
+
+
+@cache
+def start() -> str:
+    """Start the emulator, once per process, and return its URL. From then on boto3 talks to it and to nothing else."""
+    server = _Server(("127.0.0.1", 0), _KeepAliveHandler)
+    url = f"http://127.0.0.1:{server.server_port}"
+    environment.isolate(url)
+    boto3.setup_default_session()
+    # moto reads its settings when it is imported.
+    from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
+
+    from callgate_cli.local import repairs
+
+    repairs.apply()
+    server.app = DomainDispatcherApplication(create_backend_app)
+    threading.Thread(target=server.serve_forever, name="emulator", daemon=True).start()
+    return url
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = socket.SOMAXCONN
+    app: WsgiApp
+
+    def handle_error(self, *_: Any) -> None:
+        """A function that is killed in mid-request is no error of the emulator's."""
+
+
+class _KeepAliveHandler(BaseHTTPRequestHandler):
+    """moto's own server takes a new connection and a new thread for each request, which doubles the cost of one."""
+
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+    server: _Server
+
+    def _serve(self) -> None:
+        length = int(self.headers.get("Content-Length", 0))
+        if len(body := self.rfile.read(length)) < length:
+            raise ConnectionResetError
+        path, _, query = self.path.partition("?")
+        environ: dict[str, Any] = {
+            f"HTTP_{name.upper().replace('-', '_')}": value for name, value in self.headers.items()
+        }
+        environ |= {
+            "REQUEST_METHOD": self.command,
+            "RAW_URI": self.path,
+            "PATH_INFO": unquote(path, "latin-1"),
+            "QUERY_STRING": query,
+            "CONTENT_TYPE": environ.pop("HTTP_CONTENT_TYPE", ""),
+            "CONTENT_LENGTH": environ.pop("HTTP_CONTENT_LENGTH", "0"),
+            "SERVER_NAME": "127.0.0.1",
+            "SERVER_PORT": str(self.server.server_port),
+            "SERVER_PROTOCOL": self.request_version,
+            "wsgi.url_scheme": "http",
+            "wsgi.input": io.BytesIO(body),
+        }
+        self.wfile.write(b"".join(self.server.app(environ, self._start_response)))
+
+    def _start_response(self, status: str, headers: list[tuple[str, str]]) -> None:
+        self.send_response_only(int(status[:3]))
+        for name, value in headers:
+            self.send_header(name, value)
+        self.end_headers()
+
+    do_GET = do_POST = do_PUT = do_DELETE = do_HEAD = _serve  # noqa: N815
+
+    def log_message(self, *_: Any) -> None:
+        pass

@@ -1,0 +1,143 @@
+"""Function instances as processes. Like Lambda's, each takes one event at a time and is started on demand."""
+
+import json
+import multiprocessing
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from multiprocessing import forkserver, resource_tracker
+from typing import TYPE_CHECKING
+
+from callgate_cli.local import environment, runtime
+from callgate_cli.local.runtime import Event, InvocationFailed
+
+if TYPE_CHECKING:
+    from callgate_cli.local.deployment import Function
+
+MAX_INSTANCES = 64  # of one function; further events wait, where Lambda would scale
+MAX_PAYLOAD_BYTES = 6 * 1024 * 1024
+
+_IDLE_SECS = 60
+# What an instance gets of the shell's environment, besides the emulator's settings.
+_INHERITED = ("AWS_", "PATH", "LANG", "LC_", "TZ", "TMPDIR", "SSL_CERT_", "NO_PROXY")
+
+_processes = multiprocessing.get_context("forkserver")
+# multiprocessing reaps children from whichever thread starts one, and two threads must not reap the same child.
+_bookkeeping = threading.Lock()
+
+
+class PayloadTooLarge(InvocationFailed):
+    pass
+
+
+@contextmanager
+def preloaded_parent() -> Iterator[None]:
+    """Run the process that instances are forked from. It loads in the background."""
+    environment.isolate()
+    _processes.set_forkserver_preload(["callgate_cli.local.preload"])
+    forkserver.ensure_running()
+    try:
+        yield
+    finally:
+        # Both would end by themselves a moment after us. There is no public way to wait for that.
+        forkserver._forkserver._stop()  # type: ignore[attr-defined]
+        resource_tracker._resource_tracker._stop()  # type: ignore[attr-defined]
+
+
+class _Instance:
+    def __init__(self, function: "Function") -> None:
+        self._timeout_secs = function.timeout_secs
+        self._pipe, theirs = _processes.Pipe()
+        inherited = {name: value for name, value in os.environ.items() if name.startswith(_INHERITED)}
+        variables = inherited | function.environment | {"AWS_LAMBDA_FUNCTION_NAME": function.name}
+        arguments = (theirs, function.code, function.handler, variables, function.timeout_secs)
+        self.process = _processes.Process(target=runtime.serve, args=arguments, name=function.name, daemon=True)
+        with _bookkeeping, theirs:
+            self.process.start()
+        self.idle_since = time.monotonic()
+
+    @property
+    def has_died(self) -> bool:
+        return self._pipe.poll()  # an idle instance says nothing, so this is the end of the pipe
+
+    def invoke(self, event: bytes) -> bytes:
+        self._pipe.send_bytes(event)
+        if not self._pipe.poll(self._timeout_secs):
+            raise TimeoutError
+        return self._pipe.recv_bytes()
+
+    def end(self) -> None:
+        with _bookkeeping:
+            if self.process.is_alive():
+                self.process.kill()
+            self.process.join()
+
+
+class Instances:
+    def __init__(self, functions: dict[str, "Function"]) -> None:
+        self._functions = functions
+        self._lock = threading.Lock()
+        self._idle: dict[str, list[_Instance]] = {name: [] for name in functions}
+        self._all: set[_Instance] = set()
+        self._is_closed = False
+        self._room = {
+            name: threading.Semaphore(min(function.concurrency or MAX_INSTANCES, MAX_INSTANCES))
+            for name, function in functions.items()
+        }
+
+    def invoke(self, name: str, event: Event) -> Event:
+        payload = json.dumps(event, ensure_ascii=False).encode()
+        if len(payload) > MAX_PAYLOAD_BYTES:
+            raise PayloadTooLarge(name)
+        with self._room[name]:
+            instance = self._take(name)
+            try:
+                answer = instance.invoke(payload)
+            except (EOFError, OSError) as error:
+                self._end(instance)
+                raise InvocationFailed(f"{name} timed out or was killed") from error
+            instance.idle_since = time.monotonic()
+            with self._lock:
+                self._idle[name].append(instance)
+        if not 0 < len(answer) <= MAX_PAYLOAD_BYTES:
+            raise InvocationFailed(f"{name} raised, or answered with more than 6 MB")
+        result: Event = json.loads(answer)
+        return result
+
+    def processes(self) -> list[tuple[str, int]]:
+        """The function and the process id of each instance."""
+        with self._lock:
+            return [(each.process.name, each.process.pid or 0) for each in self._all]
+
+    def end_idle(self) -> None:
+        """End the instances that a burst left behind, but for one of each function."""
+        with self._lock:
+            for idle in self._idle.values():
+                while len(idle) > 1 and time.monotonic() - idle[0].idle_since > _IDLE_SECS:
+                    self._all.discard(idle[0])
+                    idle.pop(0).end()
+
+    def close(self) -> None:
+        with self._lock:
+            self._is_closed = True
+            for instance in self._all:
+                instance.end()
+
+    def _take(self, name: str) -> _Instance:
+        with self._lock:
+            if self._is_closed:
+                raise InvocationFailed("the stack is stopping")
+            with suppress(IndexError):
+                while (instance := self._idle[name].pop()).has_died:
+                    self._all.discard(instance)
+                    instance.end()
+                return instance
+            self._all.add(instance := _Instance(self._functions[name]))
+            return instance
+
+    def _end(self, instance: _Instance) -> None:
+        with self._lock:
+            self._all.discard(instance)
+        instance.end()

@@ -1,0 +1,76 @@
+"""DynamoDB: atomic requests, transactions that undo only their own writes, and queries that do not sort the table."""
+
+import copy
+import threading
+from types import SimpleNamespace
+from typing import Any
+
+from moto.dynamodb import models
+from moto.dynamodb.models.table import Table
+from moto.dynamodb.responses import DynamoHandler
+from moto.dynamodbstreams.models import DynamoDBStreamsBackend
+from moto.dynamodbstreams.responses import DynamoDBStreamsHandler
+
+from callgate_cli.local.repairs.patching import around
+
+_ITERATORS_KEPT = 1000
+
+_lock = threading.RLock()
+
+
+def apply() -> None:
+    for handler in (DynamoHandler, DynamoDBStreamsHandler):
+        around(handler, "call_action", _one_at_a_time)
+    # To roll back, moto swaps in a deep copy of each table, which is slow and strands the readers of its stream.
+    models.copy = SimpleNamespace(
+        copy=copy.copy, deepcopy=lambda it: it if isinstance(it, Table) else copy.deepcopy(it)
+    )
+    around(models.DynamoDBBackend, "transact_write_items", _with_undo)
+    around(Table, "query", _within_partition)
+    around(DynamoDBStreamsBackend, "get_records", _forgetting_old_iterators)
+
+
+def _one_at_a_time(call_action: Any, handler: Any) -> Any:
+    with _lock:
+        return call_action(handler)
+
+
+def _with_undo(transact: Any, backend: Any, operations: list[dict[str, Any]]) -> None:
+    items_before, stream_lengths = [], []
+    for operation in operations:
+        [request] = operation.values()
+        table = backend.get_table(request["TableName"])
+        hash_key, range_key = backend.get_keys_value(table, request.get("Key") or request["Item"])
+        holder, key = (table.items, hash_key) if range_key is None else (table.items[hash_key], range_key)
+        items_before.append((holder, key, copy.deepcopy(holder.get(key))))
+        if table.stream_shard:
+            stream_lengths.append((table.stream_shard.items, len(table.stream_shard.items)))
+    try:
+        transact(backend, operations)
+    except Exception:
+        for holder, key, item in items_before:
+            holder.pop(key, None)
+            if item is not None:
+                holder[key] = item
+        for records, length in stream_lengths:
+            del records[length:]
+        raise
+
+
+def _within_partition(query: Any, table: Any, *arguments: Any, **options: Any) -> Any:
+    name, hash_key = options["hash_key_conditions"][0]
+    partitions = table.items.values()
+    items = (item for partition in partitions for item in partition.values()) if table.has_range_key else partitions
+    partition = [item for item in items if name in item.attrs and item.attrs[name].value == hash_key.value]
+    table.all_items = lambda: partition
+    try:
+        return query(table, *arguments, **options)
+    finally:
+        del table.all_items
+
+
+def _forgetting_old_iterators(get_records: Any, backend: Any, *arguments: Any) -> Any:
+    answer = get_records(backend, *arguments)
+    while len(backend.shard_iterators) > _ITERATORS_KEPT:
+        del backend.shard_iterators[next(iter(backend.shard_iterators))]
+    return answer

@@ -1,0 +1,63 @@
+"""The inside of a function instance: load the handler, then take one event at a time."""
+
+import importlib.util
+import json
+import os
+import signal
+import time
+import traceback
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+Event = dict[str, Any]
+Handler = Callable[[Event, Any], Event]
+
+
+class InvocationFailed(Exception):
+    """The handler raised, ran out of time, or was killed."""
+
+
+Invoke = Callable[[str, Event], Event]
+
+
+@dataclass
+class Context:
+    function_name: str
+    ends_at: float
+    aws_request_id: str = field(default_factory=lambda: str(uuid.uuid4()))
+
+    def get_remaining_time_in_millis(self) -> int:
+        return int((self.ends_at - time.monotonic()) * 1000)
+
+
+def load_handler(code: Path, handler: str) -> Handler:
+    """A handler from a new copy of its module, as on a cold start."""
+    module_name, _, attribute = handler.rpartition(".")
+    spec = importlib.util.spec_from_file_location(module_name, code / f"{module_name}.py")
+    if spec is None or spec.loader is None:
+        raise ImportError(f"{code} has no {module_name}.py")
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    loaded: Handler = getattr(module, attribute)
+    return loaded
+
+
+def serve(pipe: Connection, code: Path, handler_name: str, environment: dict[str, str], timeout_secs: int) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and the stack ends its own children
+    os.environ.clear()
+    os.environ.update(environment)
+    handler = load_handler(code, handler_name)
+    with suppress(EOFError, ConnectionError):
+        while True:
+            event = json.loads(pipe.recv_bytes())
+            try:
+                answer = json.dumps(handler(event, Context(code.name, time.monotonic() + timeout_secs)))
+            except Exception:  # noqa: BLE001  (Lambda reports it, and keeps the instance)
+                traceback.print_exc()
+                answer = ""
+            pipe.send_bytes(answer.encode())

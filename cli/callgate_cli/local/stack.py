@@ -1,0 +1,101 @@
+"""The running local stack: the emulator, the functions, their event sources and the HTTP front."""
+
+import logging
+import socket
+import sys
+import time
+from collections.abc import Callable, Mapping
+from functools import partial
+from threading import Event, Semaphore, Thread
+from typing import Self
+
+from werkzeug.serving import make_server
+
+from callgate.aws.clients import AWS_ERRORS
+from callgate.domain.config import Config
+from callgate.services import catalog, configuration
+from callgate.services.backend import Backend, Settings
+from callgate_cli import bundle
+from callgate_cli.local import emulator
+from callgate_cli.local.deployment import Deployment
+from callgate_cli.local.event_sources import EventSources, QueueSource, StreamSource
+from callgate_cli.local.http_api import HttpApi
+from callgate_cli.local.instances import MAX_INSTANCES, Instances
+
+_STREAM_POLL_SECS = 0.25  # as Lambda polls
+_SCHEDULE_SPEEDUP = 12  # the sweeper's minute is 5 s here, because someone is watching
+_READY_WAIT_SECS = 60
+
+
+class LocalStack:
+    def __init__(self, listener: socket.socket, config: Config, secrets: Mapping[str, str]) -> None:
+        self.aws_url = emulator.start()
+        self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        self.deployment = Deployment(bundle.TEMPLATE)
+        self.instances = Instances(self.deployment.functions)
+        self.backend = backend_of(self.deployment)
+        for name, value in secrets.items():
+            self.deployment.clients["secretsmanager"].create_secret(Name=name, SecretString=value)
+        configuration.apply(self.backend, config, operator="callgate dev")
+        logging.getLogger("werkzeug").setLevel(logging.ERROR)
+        api = HttpApi(self.deployment, self.instances.invoke)
+        self._front = make_server("127.0.0.1", 0, api, threaded=True, fd=listener.fileno())
+        self._stopping = Event()
+
+    def __enter__(self) -> Self:
+        sources = EventSources(self.deployment)
+        Thread(target=self._front.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            for queue in sources.queues:
+                self._repeat(partial(self._poll_queue, queue, Semaphore(MAX_INSTANCES)), 0)
+            for stream in sources.streams:
+                self._repeat(partial(self._poll_stream, stream), _STREAM_POLL_SECS)
+            for schedule in sources.schedules:
+                self._repeat(partial(schedule.fire, self.instances.invoke), schedule.period_secs / _SCHEDULE_SPEEDUP)
+            self._repeat(self.instances.end_idle, 5)
+            give_up_at = time.monotonic() + _READY_WAIT_SECS
+            while catalog.unread(self.backend.snapshots.fresh()) and time.monotonic() < give_up_at:
+                time.sleep(0.05)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stopping.set()
+        self._front.shutdown()
+        self.instances.close()
+
+    def _repeat(self, work: Callable[[], None], pause_secs: float) -> None:
+        def loop() -> None:
+            while not self._stopping.wait(pause_secs):
+                try:
+                    work()
+                except AWS_ERRORS as error:
+                    print(f"warning: the emulator failed a request: {error}", file=sys.stderr)
+                    self._stopping.wait(1)
+
+        Thread(target=loop, daemon=True).start()
+
+    def _poll_queue(self, queue: QueueSource, room: Semaphore) -> None:
+        def deliver() -> None:
+            try:
+                queue.deliver(self.instances.invoke, records)
+            finally:
+                room.release()
+
+        # Taken before the batch is in hand, so that what cannot be served yet stays on the queue.
+        with room:
+            records = queue.receive(wait_secs=2)
+        if records:
+            room.acquire()
+            Thread(target=deliver, daemon=True).start()
+
+    def _poll_stream(self, stream: StreamSource) -> None:
+        while records := stream.receive():
+            stream.deliver(self.instances.invoke, records)
+
+
+def backend_of(deployment: Deployment) -> Backend:
+    """The stack as an administrator with AWS credentials reaches it."""
+    return Backend(Settings.model_validate(deployment.functions["console"].environment))

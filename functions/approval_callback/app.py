@@ -1,0 +1,31 @@
+"""Everything that can end an approval: an operator's decision over HTTP, and the workflow's messages over SQS."""
+
+from functools import cache
+from typing import Any
+
+from aws_lambda_powertools.utilities.typing import LambdaContext
+
+from callgate.api.app import App
+from callgate.api.event_batches import each_message
+from callgate.api.surface import routes_of
+from callgate.services import approvals, messages
+from callgate.services.backend import Backend
+
+ROUTES = routes_of("approval_callback")
+
+_backend = cache(Backend.from_environment)
+
+
+@cache
+def _app() -> App:
+    return App(_backend(), ROUTES)
+
+
+def _hear(body: str) -> None:
+    approvals.hear_workflow(_backend(), messages.APPROVAL.validate_json(body))
+
+
+def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
+    if "Records" in event:
+        return each_message(_backend(), event, _hear)
+    return _app().resolve(event, context)

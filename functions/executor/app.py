@@ -1,0 +1,28 @@
+"""The only function that talks to upstreams: it runs calls and reads catalogs."""
+
+from functools import cache
+from typing import Any
+
+from aws_lambda_powertools.utilities.typing import LambdaContext
+
+from callgate.api.event_batches import each_message
+from callgate.services import messages
+from callgate.services.backend import Backend
+from callgate.services.catalog_reader import read_catalog
+from callgate.services.execution import execute
+from callgate.upstreams.mcp_pool import McpPool
+
+_backend = cache(Backend.from_environment)
+_pool = cache(McpPool)
+
+
+def _work(body: str) -> None:
+    message = messages.EXECUTION.validate_json(body)
+    if isinstance(message, messages.RunCall):
+        execute(_backend(), _pool(), message.call_id)
+    else:
+        read_catalog(_backend(), _pool(), message)
+
+
+def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
+    return each_message(_backend(), event, _work)

@@ -1,0 +1,18 @@
+"""On a schedule, takes every overdue record one step further."""
+
+from functools import cache
+from typing import Any
+
+from aws_lambda_powertools.utilities.typing import LambdaContext
+
+from callgate.services.backend import Backend
+from callgate.services.sweeper import sweep
+
+_TIME_TO_STOP_MS = 10_000
+
+_backend = cache(Backend.from_environment)
+
+
+def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
+    backend = _backend()
+    return {"taken_up": sweep(backend, until=backend.now() + context.get_remaining_time_in_millis() - _TIME_TO_STOP_MS)}

@@ -1,0 +1,93 @@
+"""Serving routes. Powertools finds the route; here the order is fixed: who is asking first, and only then what."""
+
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+from urllib.parse import unquote
+
+from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
+from aws_lambda_powertools.utilities.typing import LambdaContext
+from pydantic import BaseModel
+
+from callgate.api.errors import error_reply
+from callgate.api.request import Request
+from callgate.api.routing import Reply, Route
+from callgate.domain.errors import Code, Failure, Reach, Refusal
+from callgate.domain.jsontext import encode
+from callgate.domain.limits import MAX_ID_LENGTH, MIB
+from callgate.services.backend import Backend
+
+# Lambda's 6 MB counts the body after escaping, which can triple it. Base64 adds a third, whatever the content.
+_BASE64_FROM_BYTES = MIB
+_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+_PARAMETER = re.compile(r"\{(\w+)\}")
+
+
+class App:
+    def __init__(self, backend: Backend, routes: Iterable[Route]) -> None:
+        self._backend = backend
+        self._resolver = APIGatewayHttpResolver()
+        for route in routes:
+            self._resolver.route(_PARAMETER.sub(r"<\1>", route.path), route.method)(self._endpoint(route))
+        self._resolver.not_found(lambda _: self._answer(_no_such_route))
+
+    def resolve(self, event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
+        return self._resolver.resolve(event, context)
+
+    def _endpoint(self, route: Route) -> Callable[..., Response[Any]]:
+        def endpoint(**path: str) -> Response[Any]:
+            return self._answer(lambda request: _serve(route, request, path))
+
+        return endpoint
+
+    def _answer(self, serve: Callable[[Request], Reply]) -> Response[Any]:
+        request = Request(self._backend, self._resolver.current_event)
+        try:
+            request.request_id = request.label("X-Request-Id", "X-Correlation-Id") or request.trace_id
+            return _response(serve(request))
+        except Refusal as refusal:
+            failure = refusal.failure
+        except Exception:
+            self._backend.log.exception("request failed", trace_id=request.trace_id, call_id=request.call_id)
+            message = "Callgate failed. Its log has the cause, under this trace_id."
+            failure = Failure(code=Code.INTERNAL_ERROR, message=message, reach=Reach.UNKNOWN)
+        return _response(error_reply(request, failure))
+
+
+def _serve(route: Route, request: Request, path: dict[str, str]) -> Reply:
+    if route.roles:
+        request.identity.require(*route.roles)
+    arguments: dict[str, Any] = {name: unquote(value) for name, value in path.items()}
+    if any(len(value) > MAX_ID_LENGTH for value in arguments.values()):
+        raise Refusal(Code.NOT_FOUND, f"No id is longer than {MAX_ID_LENGTH} characters.")
+    if route.query:
+        arguments["query"] = request.query(route.query)
+    if route.body:
+        arguments["body"] = request.body(route.body)
+    return route.handler(request, **arguments)
+
+
+def _no_such_route(request: Request) -> Reply:
+    from callgate.api.surface import all_routes  # only now, so that a cold start loads only its own routes
+
+    methods = sorted(
+        {
+            route.method
+            for route in all_routes()
+            if re.fullmatch(_PARAMETER.sub("[^/]+", route.path), request.event.path)
+        }
+    )
+    if not methods or request.event.http_method in methods:
+        raise Refusal(Code.NOT_FOUND, "There is no such route.")
+    reply = error_reply(request, Failure(code=Code.METHOD_NOT_ALLOWED, message=f"Use {' or '.join(methods)}."))
+    return Reply(reply.body, reply.status, {"Allow": ", ".join(methods)})
+
+
+def _response(reply: Reply) -> Response[Any]:
+    headers: dict[str, str | list[str]] = {**_HEADERS, **reply.headers}
+    if reply.body is None:
+        return Response(reply.status, body="", headers=headers)
+    text = reply.body.model_dump_json().encode() if isinstance(reply.body, BaseModel) else encode(reply.body)
+    return Response(
+        reply.status, "application/json", text if len(text) > _BASE64_FROM_BYTES else text.decode(), headers
+    )

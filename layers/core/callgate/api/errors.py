@@ -1,0 +1,107 @@
+"""The one map from errors to HTTP."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from callgate.api.request import Request
+from callgate.api.routing import OMITTED, Reply
+from callgate.domain.errors import Code, Failure, Reach
+from callgate.domain.limits import SECOND
+
+STATUS = {
+    Code.INVALID_REQUEST: 400,
+    Code.UNAUTHORIZED: 401,
+    Code.FORBIDDEN: 403,
+    Code.NOT_FOUND: 404,
+    Code.METHOD_NOT_ALLOWED: 405,
+    Code.CONFLICT: 409,
+    Code.NOT_READY: 503,
+    Code.SUSPENDED: 403,
+    Code.INVALID_ARGS: 400,
+    Code.POLICY_DENIED: 403,
+    Code.TOOL_NOT_FOUND: 404,
+    Code.TOOL_CHANGED: 409,
+    Code.PAYLOAD_TOO_LARGE: 413,
+    Code.IDEMPOTENCY_CONFLICT: 422,
+    Code.RATE_LIMITED: 429,
+    Code.OPERATION_REJECTED_BY_OPERATOR: 403,
+    Code.APPROVAL_TIMEOUT: 504,
+    Code.OPERATION_CANCELLED: 400,
+    Code.SERVER_UNREACHABLE: 503,
+    Code.CIRCUIT_OPEN: 503,
+    Code.UPSTREAM_TIMEOUT: 504,
+    Code.UPSTREAM_ERROR: 502,
+    Code.RESULT_TOO_LARGE: 502,
+    Code.TOOL_ERROR: 200,
+    Code.INTERNAL_ERROR: 500,
+}
+
+
+class Error(BaseModel):
+    code: Code
+    message: str
+    retryable: bool
+    operator: str | None = OMITTED
+
+    @classmethod
+    def of(cls, failure: Failure, *, keyed: bool, idempotent_tool: bool = False) -> "Error":
+        retryable = failure.is_retryable(keyed=keyed, idempotent_tool=idempotent_tool)
+        return cls(code=failure.code, message=failure.message, retryable=retryable, operator=failure.operator)
+
+
+class Retry(BaseModel):
+    classification: Literal["idempotent", "unsafe"]
+    upstream_execution_state: Reach
+
+    @classmethod
+    def of(cls, reach: Reach, *, keyed: bool) -> "Retry":
+        return cls(classification="idempotent" if keyed else "unsafe", upstream_execution_state=reach)
+
+
+class Edit(BaseModel):
+    operator: str
+    modified_args: dict[str, Any]
+
+
+class Envelope(BaseModel):
+    """The answer for a call that is over, and for every error on any route."""
+
+    ok: bool
+    call_id: str | None
+    request_id: str
+    trace_id: str
+    context: dict[str, str]
+    state: str | None
+    data: Any
+    data_url: str | None = OMITTED
+    error: Error | None
+    retry: Retry
+    approval: Edit | None = OMITTED
+
+
+def headers_for(failure: Failure | None, now: int) -> dict[str, str]:
+    if failure and failure.code is Code.UNAUTHORIZED:
+        return {"WWW-Authenticate": "Bearer"}
+    if failure and failure.retry_at is not None:
+        return {"Retry-After": str(max(1, -((now - failure.retry_at) // SECOND)))}
+    return {}
+
+
+def error_envelope(request: Request, failure: Failure) -> Envelope:
+    is_safe_to_repeat = request.is_keyed or request.event.http_method == "GET"
+    return Envelope(
+        ok=False,
+        call_id=request.call_id,
+        request_id=request.request_id,
+        trace_id=request.trace_id,
+        context=request.context.model_dump(exclude_none=True),
+        state=None,
+        data=None,
+        error=Error.of(failure, keyed=is_safe_to_repeat),
+        retry=Retry.of(failure.reach, keyed=request.is_keyed),
+    )
+
+
+def error_reply(request: Request, failure: Failure) -> Reply:
+    return Reply(error_envelope(request, failure), STATUS[failure.code], headers_for(failure, request.backend.now()))

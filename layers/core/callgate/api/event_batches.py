@@ -1,0 +1,41 @@
+"""Batches from SQS and from table streams. Only the records that fail are delivered again."""
+
+from collections.abc import Callable
+from typing import Any
+
+from aws_lambda_powertools.utilities.batch import (
+    BatchProcessor,
+    EventType,
+    SqsFifoPartialProcessor,
+    process_partial_response,
+)
+
+from callgate.services.backend import Backend
+
+Event = dict[str, Any]
+
+
+def each_message(backend: Backend, event: Event, handle: Callable[[str], object]) -> Event:
+    if event["Records"][0]["eventSourceARN"].endswith(".fifo"):
+        # A failure holds back the rest of its own group, and no other.
+        processor: BatchProcessor = SqsFifoPartialProcessor(skip_group_on_error=True)
+        processor.raise_on_entire_batch_failure = False
+    else:
+        processor = BatchProcessor(EventType.SQS, raise_on_entire_batch_failure=False)
+    return _process(backend, event, processor, lambda record: handle(record.body))
+
+
+def each_new_image(backend: Backend, event: Event, handle: Callable[[dict[str, Any]], object]) -> Event:
+    processor = BatchProcessor(EventType.DynamoDBStreams, raise_on_entire_batch_failure=False)
+    return _process(backend, event, processor, lambda record: handle(record.raw_event["dynamodb"]["NewImage"]))
+
+
+def _process(backend: Backend, event: Event, processor: BatchProcessor, handle: Callable[[Any], object]) -> Event:
+    def logging_failure(record: Any) -> None:
+        try:
+            handle(record)
+        except Exception:
+            backend.log.exception("record failed", record_id=record.get("messageId") or record.get("eventID"))
+            raise
+
+    return dict(process_partial_response(event, logging_failure, processor))

@@ -1,0 +1,56 @@
+"""Pages and cursors. A cursor is the position of the last item that was looked at."""
+
+import base64
+import re
+from collections.abc import Iterable
+from typing import Annotated, TypeVar
+
+from pydantic import Field
+
+from callgate.api.request import Request
+from callgate.api.routing import Input
+from callgate.domain.errors import Code, Refusal
+from callgate.domain.jsontext import encode
+from callgate.domain.limits import MIB, SECOND
+
+T = TypeVar("T")
+
+_MAX_PAGE_BYTES = 2 * MIB  # an item can be as large again, and the whole must fit in Lambda's answer
+_MAX_SEARCH_TIME = 10 * SECOND
+
+
+class PageQuery(Input):
+    limit: Annotated[int, Field(ge=1, le=1000)] = 100
+    cursor: str | None = None
+
+    @property
+    def after(self) -> str | None:
+        if not self.cursor:
+            return None
+        try:
+            position = base64.urlsafe_b64decode(self.cursor + "==").decode()
+        except ValueError:
+            position = ""
+        if not re.fullmatch(r"@[!-~]{1,200}", position):
+            raise Refusal(Code.INVALID_REQUEST, "cursor is not one that Callgate gave out.")
+        return position[1:]
+
+    @property
+    def fetch_size(self) -> int:
+        """One more than a page, to learn whether there is another."""
+        return min(self.limit + 1, 101)
+
+
+def page(request: Request, entries: Iterable[tuple[str, T | None]], limit: int) -> tuple[list[T], str | None]:
+    """The items of one page, and the cursor of the next. An entry without an item was filtered out."""
+    items: list[T] = []
+    size, last = 0, None
+    for position, item in entries:
+        size += 0 if item is None else len(encode(item))
+        is_full = item is not None and bool(items) and (len(items) == limit or size > _MAX_PAGE_BYTES)
+        if last is not None and (is_full or request.backend.now() > request.started_at + _MAX_SEARCH_TIME):
+            return items, base64.urlsafe_b64encode(f"@{last}".encode()).decode().rstrip("=")
+        if item is not None:
+            items.append(item)
+        last = position
+    return items, None

@@ -1,0 +1,150 @@
+"""One HTTP request, as the routes see it."""
+
+import base64
+import re
+import secrets
+from functools import cached_property
+from typing import Any, TypeVar
+
+from aws_lambda_powertools.utilities.data_classes import APIGatewayProxyEventV2
+from pydantic import BaseModel, TypeAdapter, ValidationError
+
+from callgate.domain.call import DEFAULT_SESSION, Context, Label, Origin
+from callgate.domain.errors import Code, Refusal
+from callgate.domain.identity import Caller, Identity
+from callgate.domain.jsontext import BadJson, JsonObject, parse_strict
+from callgate.domain.limits import MAX_ID_LENGTH, MAX_REQUEST_BYTES, SECOND
+from callgate.services import authentication
+from callgate.services.backend import Backend
+
+M = TypeVar("M", bound=BaseModel)
+
+MAX_WAIT_SECS = 25  # API Gateway gives up at 30
+
+_LABEL: TypeAdapter[str] = TypeAdapter(Label)
+_TRACEPARENT = re.compile(r"(?!ff)[0-9a-f]{2}-(?!0{32})([0-9a-f]{32})-(?!0{16})[0-9a-f]{16}-([0-9a-f]{2})(-.*)?")
+_ARGUMENT_FIELDS = {"args", "modified_args", "arguments"}
+_MAX_PROBLEMS_SHOWN = 5
+
+
+class Request:
+    def __init__(self, backend: Backend, event: APIGatewayProxyEventV2) -> None:
+        self.backend = backend
+        self.event = event
+        self.started_at = backend.now()
+        parent = _TRACEPARENT.fullmatch(event.headers.get("traceparent", ""))
+        self.trace_id, self.trace_flags = (parent[1], parent[2]) if parent else (secrets.token_hex(16), "01")
+        # What an error's envelope can say of the request. Routes fill these in as they learn them.
+        self.request_id = self.trace_id
+        self.context = Context()
+        self.call_id: str | None = None
+        self.is_keyed = False
+
+    def label(self, *header_names: str) -> str | None:
+        """The first of these headers that was sent, checked like the body's field that it stands in for."""
+        for name in header_names:
+            if (value := self.event.headers.get(name)) is not None:
+                try:
+                    return _LABEL.validate_python(value)
+                except ValidationError:
+                    message = f"The {name} header must be 1 to {MAX_ID_LENGTH} characters, with no control characters."
+                    raise Refusal(Code.INVALID_REQUEST, message) from None
+        return None
+
+    @cached_property
+    def identity(self) -> Identity:
+        scheme, _, credential = self.event.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer" or not credential.strip():
+            raise Refusal(Code.UNAUTHORIZED, "Send a key in the header `Authorization: Bearer <key>`.")
+        return authentication.identify(self.backend, credential.strip())
+
+    @property
+    def caller(self) -> Caller:
+        return self.identity.acting_for(self.context.actor_id or self.label("X-Actor-Id"))
+
+    def origin(self, context: Context | None = None, session_id: str | None = None) -> Origin:
+        """Who asks, with each id taken from the body if it is there, and else from its header."""
+        given = (context or Context()).model_dump()
+        self.context = Context(**{name: given[name] or self.label(_header_for(name)) for name in given})
+        return Origin(
+            caller=self.caller,
+            request_id=self.request_id,
+            trace_id=self.trace_id,
+            trace_flags=self.trace_flags,
+            context=self.context,
+            session_id=session_id or self.label("X-Session-Id") or DEFAULT_SESSION,
+            client_ip=self.event.request_context.http.source_ip,
+        )
+
+    def wait_until(self, secs: float | None = None, *, default: float = MAX_WAIT_SECS) -> int:
+        """When to stop holding the request: after `secs`, else as its Prefer header asks, else after `default`."""
+        if secs is None:
+            prefer = self.event.headers.get("prefer", "").lower()
+            wait = re.search(r'(?:^|[,;])\s*wait\s*=\s*"?([0-9]{1,9}(\.[0-9]+)?)', prefer)
+            secs = float(wait[1]) if wait else 0 if "respond-async" in prefer else default
+        return self.started_at + int(min(secs, MAX_WAIT_SECS) * SECOND)
+
+    @cached_property
+    def raw_body(self) -> bytes:
+        text = self.event.body or ""
+        raw = base64.b64decode(text) if self.event.is_base64_encoded else text.encode(errors="surrogatepass")
+        if len(raw) > MAX_REQUEST_BYTES:
+            message = f"The request is {len(raw)} bytes, and the limit is 1 MiB ({MAX_REQUEST_BYTES} bytes)."
+            raise Refusal(Code.PAYLOAD_TOO_LARGE, message)
+        return raw
+
+    def body(self, model: type[M]) -> M:
+        """The body is JSON whatever its Content-Type says. None at all is an empty object."""
+        fields = json_object(self.raw_body) if self.raw_body.strip() else {}
+        if "request_id" in model.model_fields and _is_label(fields.get("request_id")):
+            self.request_id = fields["request_id"]
+        return checked(model, fields)
+
+    def query(self, model: type[M]) -> M:
+        return checked(model, self.event.query_string_parameters, "The query parameter ")
+
+
+def json_object(raw: bytes) -> JsonObject:
+    try:
+        value = parse_strict(raw)
+    except BadJson as error:
+        raise Refusal(Code.INVALID_REQUEST, f"The body was refused, because {error}.") from None
+    if not isinstance(value, dict):
+        raise Refusal(Code.INVALID_REQUEST, "The body must be a JSON object.")
+    return value
+
+
+def checked(model: type[M], fields: JsonObject, prefix: str = "") -> M:
+    try:
+        return model.model_validate(fields)
+    except ValidationError as error:
+        problems = error.errors(include_input=False)[:_MAX_PROBLEMS_SHOWN]
+        about_arguments = all(each["type"] == "dict_type" and each["loc"][-1] in _ARGUMENT_FIELDS for each in problems)
+        message = "; ".join(prefix + _explain(each["loc"], each["type"], each["msg"]) for each in problems)
+        raise Refusal(Code.INVALID_ARGS if about_arguments else Code.INVALID_REQUEST, message) from None
+
+
+def _explain(place: tuple[int | str, ...], kind: str, message: str) -> str:
+    plainer = {
+        "dict_type": "must be a JSON object",
+        "model_type": "must be a JSON object",
+        "extra_forbidden": "is not known",
+        "missing": "is required",
+        "string_pattern_mismatch": "has a character that is not allowed",
+    }
+    name = ".".join(str(part)[:80] for part in place)
+    if kind in plainer:
+        return f"{name} {plainer[kind]}"
+    return f"{name}: {message}".removeprefix(": ").replace("Value error, ", "")
+
+
+def _is_label(value: Any) -> bool:
+    try:
+        _LABEL.validate_python(value)
+    except ValidationError:
+        return False
+    return True
+
+
+def _header_for(context_field: str) -> str:
+    return "X-" + context_field.replace("_", "-").title()

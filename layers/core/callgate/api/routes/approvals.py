@@ -1,0 +1,89 @@
+"""Listing and deciding approvals."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+from callgate.api.paging import PageQuery, page
+from callgate.api.request import Request
+from callgate.api.routing import OMITTED, Input, Reply, Routes
+from callgate.domain.approval import MAX_REASON_LENGTH, ApprovalStatus
+from callgate.domain.call import Call, Label
+from callgate.domain.identity import Role
+from callgate.services import approvals
+from callgate.services.approval_view import ApprovalView, view_of
+
+routes = Routes()
+
+_READERS = (Role.APPROVER, Role.ADMIN)
+
+
+class ApprovalsQuery(PageQuery):
+    status: ApprovalStatus | None = None
+    tenant: Label | None = Field(default=None, description="For admins: a tenant other than their own.")
+
+
+class Decision(Input):
+    operator: Any = Field(default=None, description="Ignored: the operator is whoever is authenticated.")
+
+
+class ApproveBody(Decision):
+    modified_args: dict[str, Any] | None = None
+    args_digest: Label | None = None
+
+
+class RejectBody(Decision):
+    reason: Annotated[str, Field(max_length=MAX_REASON_LENGTH)] | None = None
+
+
+class Approvals(BaseModel):
+    ok: Literal[True] = True
+    approvals: list[ApprovalView]
+    next_cursor: str | None = OMITTED
+
+
+class OneApproval(BaseModel):
+    ok: Literal[True] = True
+    approval: ApprovalView
+
+
+def shown(request: Request, call: Call) -> Reply:
+    return Reply(OneApproval(approval=view_of(request.backend, call)))
+
+
+@routes.get("/v1/approvals", _READERS, {200: Approvals})
+def list_approvals(request: Request, query: ApprovalsQuery) -> Reply:
+    """The tenant's approvals, newest first."""
+    tenant = query.tenant or request.identity.tenant
+    if tenant != request.identity.tenant:
+        request.identity.require(Role.ADMIN)
+    statuses = [query.status] if query.status else list(ApprovalStatus)
+    calls = request.backend.calls.with_approval(tenant, statuses, query.after, query.fetch_size)
+    views = (
+        (call.id, view_of(request.backend, call))
+        for call in calls
+        if call.approval and call.approval.status in statuses
+    )
+    items, cursor = page(request, views, query.limit)
+    return Reply(Approvals(approvals=items, next_cursor=cursor))
+
+
+@routes.get("/v1/approvals/{approval_id}", _READERS, {200: OneApproval})
+def get_approval(request: Request, approval_id: str) -> Reply:
+    """One approval."""
+    return shown(request, approvals.find(request.backend, request.identity, approval_id))
+
+
+@routes.post("/v1/approvals/{approval_id}/approve", Role.APPROVER, {200: OneApproval})
+def approve(request: Request, approval_id: str, body: ApproveBody) -> Reply:
+    """Vote for a call, as it is or with other arguments."""
+    call = approvals.approve(
+        request.backend, request.identity, approval_id, modified_args=body.modified_args, args_digest=body.args_digest
+    )
+    return shown(request, call)
+
+
+@routes.post("/v1/approvals/{approval_id}/reject", Role.APPROVER, {200: OneApproval})
+def reject(request: Request, approval_id: str, body: RejectBody) -> Reply:
+    """Reject a call. One rejection is enough."""
+    return shown(request, approvals.reject(request.backend, request.identity, approval_id, body.reason))

@@ -1,0 +1,77 @@
+"""Reading the audit log."""
+
+from datetime import UTC, datetime
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel
+
+from callgate.api.paging import PageQuery, page
+from callgate.api.request import Request
+from callgate.api.routing import OMITTED, Reply, Routes
+from callgate.domain.audit import FILTERS, AuditRecord
+from callgate.domain.call import Label
+from callgate.domain.identity import Role
+from callgate.domain.record import EventStatus, EventType, epoch_ms, timestamp
+from callgate.services import audit_reader
+
+routes = Routes()
+
+_READERS = (Role.AUDITOR, Role.ADMIN)
+
+
+def _in_utc(moment: datetime) -> datetime:
+    try:
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except OverflowError:
+        raise ValueError("is out of range") from None
+
+
+Moment = Annotated[datetime, AfterValidator(_in_utc)]
+
+
+class EventsQuery(PageQuery):
+    order: Literal["desc", "asc"] = "desc"
+    start_time: Moment | None = None
+    end_time: Moment | None = None
+    actor_id: Label | None = None
+    principal: Label | None = None
+    server_id: Label | None = None
+    capability_id: Label | None = None
+    event_type: EventType | None = None
+    status: EventStatus | None = None
+    trace_id: Label | None = None
+    call_id: Label | None = None
+
+
+class Events(BaseModel):
+    ok: Literal[True] = True
+    events: list[AuditRecord]
+    next_cursor: str | None = OMITTED
+
+
+class OneEvent(BaseModel):
+    ok: Literal[True] = True
+    event: AuditRecord
+
+
+# Records are answered as they are stored, not through the models above, so that their hashes can be checked.
+
+
+@routes.get("/v1/audit/events", _READERS, {200: Events})
+def list_events(request: Request, query: EventsQuery) -> Reply:
+    """The tenant's events, or all of them for an admin. Newest first, unless `order` is `asc`."""
+    search = audit_reader.Search(
+        filters=query.model_dump(include=set(FILTERS), exclude_none=True),
+        start_time=timestamp(epoch_ms(query.start_time)) if query.start_time else None,
+        end_time=timestamp(epoch_ms(query.end_time)) if query.end_time else None,
+        descending=query.order == "desc",
+    )
+    found = audit_reader.events(request.backend, request.identity, search, query.after, query.fetch_size)
+    events, cursor = page(request, found, query.limit)
+    return Reply({"ok": True, "events": events} | ({"next_cursor": cursor} if cursor else {}))
+
+
+@routes.get("/v1/audit/events/{event_id}", _READERS, {200: OneEvent})
+def get_event(request: Request, event_id: str) -> Reply:
+    """One event."""
+    return Reply({"ok": True, "event": audit_reader.event(request.backend, request.identity, event_id)})

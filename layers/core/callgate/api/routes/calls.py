@@ -1,0 +1,84 @@
+"""Calling a tool, following the call, and cancelling it."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+from callgate.api.answers import Pending, answer
+from callgate.api.errors import Envelope, error_envelope
+from callgate.api.request import Request
+from callgate.api.routing import Input, Reply, Routes
+from callgate.domain.call import Context, Label
+from callgate.domain.errors import Code, Failure
+from callgate.domain.identity import Role
+from callgate.services import admission, cancellation, waiting
+
+routes = Routes()
+
+
+class CallBody(Input):
+    capability_id: Label
+    args: dict[str, Any] = {}
+    request_id: Label | None = None
+    idempotency_key: Label | None = None
+    context: Context | None = None
+    session_id: Label | None = None
+    tool_call_ref: Label | None = None
+    input_responses: dict[str, Any] | None = None
+    request_state: str | None = None
+
+
+class WaitQuery(Input):
+    wait: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
+
+
+class Cancelled(BaseModel):
+    ok: Literal[True] = True
+    request_id: str
+    cancelled: Literal[True] = True
+    call_ids: list[str]
+
+
+class NotCancelled(Envelope):
+    cancelled: Literal[False] = False
+
+
+@routes.post("/v1/tools/call", Role.AGENT, {200: Envelope, 202: Pending})
+def call_tool(request: Request, body: CallBody) -> Reply:
+    """Call a tool. The request is held until the call ends, for at most 25 s."""
+    key = body.idempotency_key or request.label("Idempotency-Key", "X-Idempotency-Key")
+    request.is_keyed = bool(key or body.tool_call_ref)
+    continuation = {"inputResponses": body.input_responses, "requestState": body.request_state}
+    call, is_repeat = admission.admit(
+        request.backend,
+        admission.CallRequest(
+            origin=request.origin(body.context, body.session_id),
+            capability_id=body.capability_id,
+            args=body.args,
+            idempotency_key=key,
+            tool_call_ref=body.tool_call_ref,
+            continuation={name: value for name, value in continuation.items() if value is not None},
+        ),
+    )
+    request.call_id = call.id
+    call = waiting.wait_for_end(request.backend, call, request.wait_until())
+    return answer(request.backend, call, is_repeat=is_repeat)
+
+
+@routes.get("/v1/calls/{call_id}", Role.AGENT, {200: Envelope, 202: Pending})
+def get_call(request: Request, call_id: str, query: WaitQuery) -> Reply:
+    """Answer as the POST would have. It waits only if `wait` or a Prefer header asks for that."""
+    call = waiting.own_call(request.backend, request.caller, call_id)
+    request.call_id = call.id
+    call = waiting.wait_for_end(request.backend, call, request.wait_until(query.wait, default=0))
+    return answer(request.backend, call)
+
+
+@routes.post("/v1/operations/{operation_id}/cancel", Role.AGENT, {200: Cancelled, 404: NotCancelled})
+def cancel(request: Request, operation_id: str) -> Reply:
+    """Cancel a call by its call id, or every unfinished call with this request id."""
+    if calls := cancellation.cancel_own(request.backend, request.caller, operation_id):
+        return Reply(Cancelled(request_id=calls[0].origin.request_id, call_ids=[call.id for call in calls]))
+    request.request_id = operation_id
+    failure = Failure(code=Code.NOT_FOUND, message="No unfinished call has this call id or request id.")
+    return Reply(NotCancelled(**dict(error_envelope(request, failure))), 404)

@@ -1,0 +1,69 @@
+"""The upstreams and their breakers."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from callgate.api.request import Request
+from callgate.api.routing import Reply, Routes
+from callgate.domain.breaker import Breaker
+from callgate.domain.catalog import Catalog
+from callgate.domain.identity import Role
+from callgate.domain.record import timestamp
+from callgate.services import on_call
+
+routes = Routes()
+
+
+class BreakerView(BaseModel):
+    state: Literal["closed", "open", "half_open"]
+    consecutive_failures: int
+    open_until: str | None
+
+
+class ServerView(BaseModel):
+    id: str
+    breaker: BreakerView
+    tools: int
+    catalog_checked_at: str | None
+    catalog_error: str | None
+
+
+class Servers(BaseModel):
+    ok: Literal[True] = True
+    servers: list[ServerView]
+
+
+class OneServer(BaseModel):
+    ok: Literal[True] = True
+    server: ServerView
+
+
+def _view(breaker: Breaker, catalog: Catalog | None, now: int) -> ServerView:
+    return ServerView(
+        id=breaker.server,
+        breaker=BreakerView(
+            state=breaker.state(now),
+            consecutive_failures=breaker.failures,
+            open_until=timestamp(breaker.open_until) if breaker.open_until else None,
+        ),
+        tools=catalog.tool_count if catalog else 0,
+        catalog_checked_at=timestamp(catalog.updated_at) if catalog else None,
+        catalog_error=catalog.error if catalog else None,
+    )
+
+
+@routes.get("/v1/servers", Role.ADMIN, {200: Servers})
+def list_servers(request: Request) -> Reply:
+    """Each upstream, with its breaker and how its catalog was last read."""
+    snapshot, now = request.backend.snapshots.fresh(), request.backend.now()
+    breakers = request.backend.breakers.of_all(list(snapshot.config.mcp_servers), now)
+    return Reply(Servers(servers=[_view(each, snapshot.catalogs.get(each.server), now) for each in breakers]))
+
+
+@routes.post("/v1/servers/{server_id}/reset", Role.ADMIN, {200: OneServer})
+def reset_breaker(request: Request, server_id: str) -> Reply:
+    """Close an upstream's breaker."""
+    breaker = on_call.reset_breaker(request.backend, request.identity, server_id)
+    catalog = request.backend.snapshots.current().catalogs.get(server_id)
+    return Reply(OneServer(server=_view(breaker, catalog, request.backend.now())))

@@ -1,0 +1,88 @@
+"""Stopping calls in an incident."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, Field, StrictBool, model_validator
+
+from callgate.api.request import Request
+from callgate.api.routing import OMITTED, Input, Reply, Routes
+from callgate.domain.approval import MAX_REASON_LENGTH
+from callgate.domain.call import Label
+from callgate.domain.identity import Role
+from callgate.domain.record import timestamp
+from callgate.domain.suspension import Scope, Suspension
+from callgate.services import on_call
+
+routes = Routes()
+
+
+class SuspendBody(Input):
+    principal: Label | None = None
+    user: Label | None = None
+    tool: Label | None = Field(default=None, description="A capability id, or a glob.")
+    all: StrictBool = False
+    cancel_pending: StrictBool = False
+    reason: Annotated[str, Field(max_length=MAX_REASON_LENGTH)] | None = None
+
+    @property
+    def named(self) -> list[tuple[Scope, str]]:
+        subjects: dict[Scope, str | None] = {"principal": self.principal, "user": self.user, "tool": self.tool}
+        subjects["all"] = "" if self.all else None
+        return [(scope, subject) for scope, subject in subjects.items() if subject is not None]
+
+    @model_validator(mode="after")
+    def _names_one_thing(self) -> Self:
+        if len(self.named) != 1:
+            raise ValueError("Give exactly one of principal, user, tool and all.")
+        return self
+
+
+class SuspensionView(BaseModel):
+    id: str
+    principal: str | None = OMITTED
+    user: str | None = OMITTED
+    tool: str | None = OMITTED
+    all: bool | None = OMITTED
+    cancel_pending: bool
+    reason: str | None
+    operator: str
+    created_at: str
+
+
+class OneSuspension(BaseModel):
+    ok: Literal[True] = True
+    id: str
+    suspension: SuspensionView
+
+
+class Suspensions(BaseModel):
+    ok: Literal[True] = True
+    suspensions: list[SuspensionView]
+
+
+def _view(suspension: Suspension) -> SuspensionView:
+    fields = suspension.model_dump(include={"id", "cancel_pending", "reason", "operator"})
+    scope = {suspension.scope: suspension.subject or True}
+    return SuspensionView.model_validate({**fields, **scope, "created_at": timestamp(suspension.created_at)})
+
+
+@routes.post("/v1/suspensions", Role.ADMIN, {200: OneSuspension})
+def suspend(request: Request, body: SuspendBody) -> Reply:
+    """Stop matching calls within 5 s, those that are waiting too."""
+    suspension = on_call.suspend(
+        request.backend, request.identity, *body.named[0], reason=body.reason, cancel_pending=body.cancel_pending
+    )
+    return Reply(OneSuspension(id=suspension.id, suspension=_view(suspension)))
+
+
+@routes.get("/v1/suspensions", Role.ADMIN, {200: Suspensions})
+def list_suspensions(request: Request) -> Reply:
+    """The suspensions in force."""
+    return Reply(Suspensions(suspensions=[_view(each) for each in request.backend.snapshots.fresh().suspensions]))
+
+
+@routes.delete("/v1/suspensions/{suspension_id}", Role.ADMIN, {200: OneSuspension})
+def lift(request: Request, suspension_id: str) -> Reply:
+    """Lift a suspension."""
+    suspension = on_call.lift(request.backend, request.identity, suspension_id)
+    return Reply(OneSuspension(id=suspension.id, suspension=_view(suspension)))

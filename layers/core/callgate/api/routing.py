@@ -1,0 +1,60 @@
+"""Declaring routes. A route says who may use it, what it takes and what it answers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partialmethod
+from typing import Any, get_type_hints
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from callgate.domain.identity import Role
+
+# For a field that is left out of the JSON when it is None.
+OMITTED: Any = Field(default=None, exclude_if=lambda value: value is None)
+
+ANYONE: tuple[Role, ...] = ()  # the route needs no bearer credential
+
+
+class Input(BaseModel):
+    # A mistyped `idempotency_key` or `modified_args` must not be dropped in silence.
+    model_config = ConfigDict(extra="forbid")
+
+
+@dataclass(frozen=True)
+class Reply:
+    body: BaseModel | dict[str, Any] | None
+    status: int = 200
+    headers: dict[str, str] = field(default_factory=dict)
+
+
+Handler = Callable[..., Reply]
+
+
+@dataclass(frozen=True)
+class Route:
+    """The handler gets the `Request`, each {name} of the path, and `body` and `query` if it has such parameters."""
+
+    method: str
+    path: str
+    roles: tuple[Role, ...]
+    answers: dict[int, type[BaseModel] | None]
+    handler: Handler
+    body: type[BaseModel] | None
+    query: type[BaseModel] | None
+
+
+class Routes(list[Route]):
+    def add(
+        self, method: str, path: str, roles: Role | tuple[Role, ...], answers: dict[int, type[BaseModel] | None]
+    ) -> Callable[[Handler], Handler]:
+        def register(handler: Handler) -> Handler:
+            hints = get_type_hints(handler)
+            any_of = (roles,) if isinstance(roles, Role) else roles
+            self.append(Route(method, path, any_of, answers, handler, hints.get("body"), hints.get("query")))
+            return handler
+
+        return register
+
+    get = partialmethod(add, "GET")
+    post = partialmethod(add, "POST")
+    delete = partialmethod(add, "DELETE")

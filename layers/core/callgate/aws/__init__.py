@@ -1,0 +1,1 @@
+"""Thin wrappers around AWS services: the only place that uses boto3."""

@@ -1,0 +1,43 @@
+"""The S3 bucket for what is too large for an item."""
+
+import hashlib
+import uuid
+
+from callgate.aws.clients import Clients
+from callgate.domain.limits import KIB
+from callgate.domain.record import Payload
+
+_MAX_INLINE_BYTES = 8 * KIB  # every write of an item is billed on its whole size
+_LINK_SECS = 900
+
+
+class Blobs:
+    def __init__(self, clients: Clients, bucket: str) -> None:
+        self._clients = clients
+        self._bucket = bucket
+
+    def store(self, text: bytes) -> Payload:
+        """Keep arguments or a result. The bucket expires them after the longest life that a call can have."""
+        if len(text) <= _MAX_INLINE_BYTES:
+            return Payload(size=len(text), text=text.decode())
+        return Payload(size=len(text), blob=self._put(f"payloads/{uuid.uuid4().hex}.json", text))
+
+    def load(self, payload: Payload) -> bytes:
+        return self.read(payload.blob) if payload.blob else (payload.text or "").encode()
+
+    def store_document(self, kind: str, text: bytes, *, unless: str | None = None) -> str:
+        """Keep a configuration or a catalog for good, under a name made from its content."""
+        name = f"{kind}/{hashlib.sha256(text).hexdigest()}.json"
+        return name if name == unless else self._put(name, text)
+
+    def read(self, name: str) -> bytes:
+        text: bytes = self._clients["s3"].get_object(Bucket=self._bucket, Key=name)["Body"].read()
+        return text
+
+    def link(self, name: str) -> str:
+        request = {"Bucket": self._bucket, "Key": name}
+        return str(self._clients["s3"].generate_presigned_url("get_object", Params=request, ExpiresIn=_LINK_SECS))
+
+    def _put(self, name: str, text: bytes) -> str:
+        self._clients["s3"].put_object(Bucket=self._bucket, Key=name, Body=text, ContentType="application/json")
+        return name

@@ -1,0 +1,155 @@
+"""DynamoDB with flat items of text and numbers."""
+
+import random
+import re
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, Literal
+
+from botocore.exceptions import ClientError
+
+from callgate.aws.clients import Clients, error_code
+
+Item = dict[str, Any]
+
+_BATCH_GET_SIZE = 100
+_ATTEMPTS = 10
+_PASSING = {"TransactionConflict", "ThrottlingError", "ProvisionedThroughputExceeded"}
+
+
+class ConditionFailed(Exception):
+    def __init__(self, found: dict[int, Item | None]) -> None:
+        self.found = found  # for each write whose condition failed, by its place, the item that was there
+
+
+class Contended(Exception):
+    """Others kept getting in first. Nothing was written."""
+
+
+@dataclass(frozen=True)
+class Write:
+    action: Literal["Put", "Update"]
+    request: dict[str, Any]
+
+
+def to_wire(item: Item) -> Item:
+    return {
+        name: {"S": value} if isinstance(value, str) else {"N": str(value)}
+        for name, value in item.items()
+        if value is not None
+    }
+
+
+def from_wire(item: Item) -> Item:
+    return {name: value["S"] if "S" in value else _number(value["N"]) for name, value in item.items()}
+
+
+def _number(text: str) -> int | Decimal:
+    return int(text) if text.lstrip("-").isdigit() else Decimal(text)
+
+
+def _expressions(values: Item, **expressions: str | None) -> dict[str, Any]:
+    """Request fields for expressions that write attributes as #name and values as :name."""
+    request: dict[str, Any] = {field: text for field, text in expressions.items() if text}
+    if names := set(re.findall(r"#\w+", " ".join(request.values()))):
+        request["ExpressionAttributeNames"] = {name: name[1:] for name in names}
+    if values:
+        request["ExpressionAttributeValues"] = to_wire({f":{name}": value for name, value in values.items()})
+    return request
+
+
+def pause(attempt: int) -> None:
+    """Back off from a race, by a random amount so that the racers part."""
+    time.sleep(random.uniform(0, min(0.01 * 2**attempt, 0.5)))
+
+
+class Table:
+    def __init__(self, clients: Clients, name: str) -> None:
+        self._clients = clients
+        self._name = name
+
+    def get(self, key: Item) -> Item | None:
+        answer = self._clients["dynamodb"].get_item(TableName=self._name, Key=to_wire(key), ConsistentRead=True)
+        return from_wire(answer["Item"]) if "Item" in answer else None
+
+    def get_many(self, keys: Sequence[Item]) -> Iterator[Item]:
+        """The items that exist, in no set order."""
+        for start in range(0, len(keys), _BATCH_GET_SIZE):
+            wanted = [to_wire(key) for key in keys[start : start + _BATCH_GET_SIZE]]
+            request = {self._name: {"Keys": wanted, "ConsistentRead": True}}
+            for attempt in range(_ATTEMPTS):
+                answer = self._clients["dynamodb"].batch_get_item(RequestItems=request)
+                yield from map(from_wire, answer["Responses"].get(self._name, []))
+                if not (request := answer.get("UnprocessedKeys")):
+                    break
+                pause(attempt)
+            else:
+                raise Contended
+
+    def query(
+        self, condition: str, *, index: str | None = None, descending: bool = False, page_size: int = 100, **values: Any
+    ) -> Iterator[Item]:
+        """Matching items, fetched a page at a time as they are consumed."""
+        request = {
+            "TableName": self._name,
+            "ScanIndexForward": not descending,
+            "Limit": page_size,
+            **({"IndexName": index} if index else {"ConsistentRead": True}),
+            **_expressions(values, KeyConditionExpression=condition),
+        }
+        while True:
+            answer = self._clients["dynamodb"].query(**request)
+            yield from map(from_wire, answer["Items"])
+            if "LastEvaluatedKey" not in answer:
+                return
+            request["ExclusiveStartKey"] = answer["LastEvaluatedKey"]
+
+    def put(self, item: Item, condition: str | None = None, **values: Any) -> Write:
+        return self._write("Put", Item=to_wire(item), **_expressions(values, ConditionExpression=condition))
+
+    def update(self, key: Item, update: str, condition: str, **values: Any) -> Write:
+        expressions = _expressions(values, UpdateExpression=update, ConditionExpression=condition)
+        return self._write("Update", Key=to_wire(key), **expressions)
+
+    def _write(self, action: Literal["Put", "Update"], **request: Any) -> Write:
+        return Write(action, {"TableName": self._name, "ReturnValuesOnConditionCheckFailure": "ALL_OLD", **request})
+
+    def commit(self, *writes: Write) -> None:
+        """Make all the writes or none. They may be to any tables.
+
+        The SDK resends a request whose answer was lost, so `ConditionFailed` may be caused by this very write.
+        """
+        for attempt in range(_ATTEMPTS):
+            try:
+                return self._send(writes)
+            except ClientError as error:
+                reasons = _reasons(error)
+                failed = {
+                    place: from_wire(reason["Item"]) if reason.get("Item") else None
+                    for place, reason in enumerate(reasons)
+                    if reason.get("Code") == "ConditionalCheckFailed"
+                }
+                if failed:
+                    raise ConditionFailed(failed) from None
+                if not any(reason.get("Code") in _PASSING for reason in reasons):
+                    raise
+            pause(attempt)
+        raise Contended
+
+    def _send(self, writes: Sequence[Write]) -> None:
+        client = self._clients["dynamodb"]
+        if len(writes) > 1:
+            client.transact_write_items(TransactItems=[{write.action: write.request} for write in writes])
+        elif writes[0].action == "Put":
+            client.put_item(**writes[0].request)
+        else:
+            client.update_item(**writes[0].request)
+
+
+def _reasons(error: ClientError) -> list[dict[str, Any]]:
+    """Why each write failed, in the form that a transaction reports it."""
+    response: dict[str, Any] = dict(error.response)
+    reasons: list[dict[str, Any]] | None = response.get("CancellationReasons")
+    return reasons or [{"Code": error_code(error).removesuffix("Exception"), "Item": response.get("Item")}]

@@ -1,0 +1,21 @@
+"""SQS queues. Messages carry ids, never arguments or credentials."""
+
+import uuid
+
+from pydantic import BaseModel
+
+from callgate.aws.clients import Clients
+
+
+class Queue:
+    def __init__(self, clients: Clients, url: str) -> None:
+        self._clients = clients
+        self._url = url
+
+    def send(self, message: BaseModel, *, group: str) -> None:
+        """`group` orders messages on a FIFO queue, and shares out the consumers fairly on a standard one."""
+        request = {"QueueUrl": self._url, "MessageBody": message.model_dump_json(), "MessageGroupId": group}
+        if self._url.endswith(".fifo"):
+            # Consumers drop repeats themselves. SQS must not: a deliberate resend has to arrive.
+            request["MessageDeduplicationId"] = uuid.uuid4().hex
+        self._clients["sqs"].send_message(**request)

@@ -1,0 +1,109 @@
+"""The audit log's records, and the hash chain that links them."""
+
+import hashlib
+from typing import Any
+
+import rfc8785
+from pydantic import BaseModel
+
+from callgate.domain.jsontext import JsonObject, digest, encode, map_scalars
+from callgate.domain.limits import KIB
+from callgate.domain.record import EventStatus, EventType
+
+GENESIS = "0" * 64
+FILTERS = ("actor_id", "server_id", "capability_id", "event_type", "status", "trace_id", "call_id", "principal")
+
+_MAX_PAYLOAD_BYTES = 64 * KIB
+_PREVIEW_BYTES = 8 * KIB
+_LARGEST_SAFE_INTEGER = 2**53 - 1
+
+
+class AuditEntry(BaseModel):
+    """An event as auditors read it."""
+
+    format: int = 1
+    id: str
+    timestamp: str
+    event_type: EventType
+    status: EventStatus
+    tenant: str
+    call_id: str | None = None
+    state: str | None = None
+    trace_id: str | None = None
+    request_id: str | None = None
+    session_id: str | None = None
+    principal: str | None = None
+    user: str | None = None
+    actor_id: str | None = None
+    operation_id: str | None = None
+    work_item_id: str | None = None
+    grant_id: str | None = None
+    client_ip: str | None = None
+    server_id: str | None = None
+    capability_id: str | None = None
+    sanitized_args: Any = None
+    sanitized_response: Any = None
+    args_digest: str | None = None
+    execution_latency_us: int | None = None
+    upstream_execution_state: str | None = None
+    error_code: str | None = None
+    error_message: str | None = None
+    operator_id: str | None = None
+    approval_ticket_id: str | None = None
+    voters: list[str] = []
+    rules: list[str] = []
+    config_version: int | None = None
+    note: str | None = None
+    details: JsonObject | None = None
+
+
+class AuditRecord(AuditEntry):
+    """An entry at its place in a chain."""
+
+    chain: str
+    position: int
+    prev_hash: str
+    hash: str
+
+
+class ChainHead(BaseModel, frozen=True):
+    chain: str
+    position: int = 0
+    hash: str = GENESIS
+
+
+def chain_for(tenant: str, record_id: str, chains: int) -> str:
+    """All events of one call go to one chain, which keeps them in order."""
+    return f"{tenant}/{int(digest(record_id), 16) % chains}"
+
+
+def tenant_of(chain: str) -> str:
+    return chain.rpartition("/")[0]
+
+
+def link(entry: AuditEntry, head: ChainHead) -> JsonObject:
+    """The record that puts `entry` after `head`."""
+    record: JsonObject = map_scalars(entry.model_dump(mode="json"), _portable)
+    record |= {"chain": head.chain, "position": head.position + 1, "prev_hash": head.hash}
+    return record | {"hash": hash_of(record)}
+
+
+def hash_of(record: JsonObject) -> str:
+    return hashlib.sha256(rfc8785.dumps({name: value for name, value in record.items() if name != "hash"})).hexdigest()
+
+
+def _portable(value: Any) -> Any:
+    # RFC 8785 has only doubles. As text, a larger integer keeps all its digits.
+    return str(value) if type(value) is int and abs(value) > _LARGEST_SAFE_INTEGER else value
+
+
+def clipped(payload: Any) -> Any:
+    """A redacted payload, or its beginning if the whole would not fit in a record."""
+    text = encode(payload)
+    if len(text) <= _MAX_PAYLOAD_BYTES:
+        return payload
+    return omitted(len(text)) | {"preview": text[:_PREVIEW_BYTES].decode(errors="ignore")}
+
+
+def omitted(size: int) -> JsonObject:
+    return {"_truncated": True, "bytes": size}

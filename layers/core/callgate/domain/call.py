@@ -1,0 +1,158 @@
+"""A tool call, as it is stored."""
+
+from typing import Annotated, Self
+
+from pydantic import BaseModel, StringConstraints
+
+from callgate.domain.approval import Approval
+from callgate.domain.errors import Failure, Reach
+from callgate.domain.identity import Caller
+from callgate.domain.jsontext import digest
+from callgate.domain.limits import CALL_RETENTION, MAX_ID_LENGTH, MAX_QUEUE_WAIT
+from callgate.domain.record import Payload, Record
+from callgate.domain.transitions import State
+
+DEFAULT_SESSION = "default"
+
+# A name chosen by a caller. It ends up in headers and logs, hence no control characters.
+Label = Annotated[str, StringConstraints(min_length=1, max_length=MAX_ID_LENGTH, pattern=r"^[^\x00-\x1f\x7f]*$")]
+
+
+class Context(BaseModel, frozen=True, extra="forbid"):
+    operation_id: Label | None = None
+    work_item_id: Label | None = None
+    actor_id: Label | None = None
+    grant_id: Label | None = None
+
+
+class Origin(BaseModel, frozen=True):
+    """Who asked, and the ids that tie the request to everything around it."""
+
+    caller: Caller
+    request_id: str
+    trace_id: str
+    trace_flags: str = "01"
+    context: Context = Context()
+    session_id: str = DEFAULT_SESSION
+    client_ip: str | None = None
+
+    @property
+    def session_key(self) -> str:
+        return digest(self.caller.key, self.session_id)
+
+
+class Target(BaseModel, frozen=True):
+    """A tool under its own name, `<server>.<tool>`, and under its alias."""
+
+    id: str
+    alias: str | None = None
+    server: str | None = None  # None if the id names no configured server
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.id, self.alias) if self.alias else (self.id,)
+
+    @property
+    def public_id(self) -> str:
+        return self.alias or self.id
+
+    @property
+    def tool(self) -> str:
+        return self.id.removeprefix(f"{self.server}.")
+
+
+class Arguments(BaseModel, frozen=True):
+    payload: Payload
+    digest: str  # keyed, so that a redacted value cannot be guessed from it
+
+
+class Claim(BaseModel, frozen=True):
+    """One executor's sole right to send the call."""
+
+    id: str
+    lease_until: int
+
+
+class Outcome(BaseModel, frozen=True):
+    """How a call ended. A tool's own error has both a result and a failure."""
+
+    result: Payload | None = None
+    failure: Failure | None = None
+    asks_for_input: bool = False
+    latency_us: int | None = None
+
+    @property
+    def reach(self) -> Reach:
+        return self.failure.reach if self.failure else Reach.COMPLETED
+
+
+class Call(Record, frozen=True):
+    state: State = State.NEW
+    origin: Origin
+    target: Target
+    revisions: tuple[Arguments, ...]  # as asked for, then after each edit
+    continuation: Payload | None = None  # input_responses and request_state
+    tool_call_ref: str | None = None
+    key_lifetime: int | None = None  # None for a call without an idempotency key
+    idempotent_tool: bool = False
+    redact_keys: tuple[str, ...] = ()
+    rules: tuple[str, ...] = ()
+    config_version: int
+    approval: Approval | None = None
+    queued_at: int | None = None
+    claims: int = 0
+    claim: Claim | None = None
+    cancelled_by: str | None = None
+    outcome: Outcome | None = None
+    ended_at: int | None = None
+
+    @property
+    def tenant(self) -> str:
+        return self.origin.caller.tenant
+
+    @property
+    def arguments(self) -> Arguments:
+        return self.revisions[-1]
+
+    @property
+    def was_edited(self) -> bool:
+        return len(self.revisions) > 1
+
+    @property
+    def approval_id(self) -> str | None:
+        return "apr_" + self.id.removeprefix("call_") if self.approval else None
+
+    @property
+    def failure(self) -> Failure | None:
+        return self.outcome.failure if self.outcome else None
+
+    @property
+    def deadline(self) -> int | None:
+        """When the present state has lasted too long."""
+        if self.state is State.AWAITING_APPROVAL and self.approval:
+            return self.approval.expires_at
+        if self.state is State.QUEUED and self.queued_at is not None:
+            return self.queued_at + MAX_QUEUE_WAIT
+        if self.state is State.RUNNING and self.claim:
+            return self.claim.lease_until
+        return None
+
+    @property
+    def kept_until(self) -> int | None:
+        if self.ended_at is None or self.outbox:
+            return None
+        return self.updated_at + max(CALL_RETENTION, self.key_lifetime or 0)
+
+    def _deadlines(self) -> list[int]:
+        if self.deadline is None:
+            return []
+        awaits_token = self.state is State.AWAITING_APPROVAL and self.approval and not self.approval.task_token
+        awaits_message = awaits_token or self.state is State.QUEUED
+        return [self.deadline, self._retry_at] if awaits_message else [self.deadline]
+
+    def with_approval(self, **changes: object) -> Self:
+        return self.replace(approval=self.approval.model_copy(update=changes)) if self.approval else self
+
+
+def call_id_of(approval_id: str) -> str:
+    return "call_" + approval_id.removeprefix("apr_") if approval_id.startswith("apr_") else ""

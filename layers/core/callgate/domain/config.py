@@ -1,0 +1,177 @@
+"""The configuration. docs/configuration.md describes each key."""
+
+import hashlib
+from functools import cached_property
+from typing import Annotated, Self
+
+from pydantic import AwareDatetime, Field, model_validator
+
+from callgate.domain.call import Target
+from callgate.domain.config_types import (
+    SECRET_REFERENCE,
+    Count,
+    Glob,
+    HeaderName,
+    Name,
+    Purpose,
+    Section,
+    Sha256,
+    Tenant,
+    header_value,
+    http_url,
+    in_clear,
+    matching,
+    sealed,
+)
+from callgate.domain.globs import matches_any
+from callgate.domain.identity import Identity
+from callgate.domain.limits import DAY, MAX_KEY_LIFETIME, MAX_TOOL_TIMEOUT, SECOND
+from callgate.domain.policy import Policy
+from callgate.domain.record import Record, epoch_ms
+
+ToolTimeout = Annotated[Count, Field(le=MAX_TOOL_TIMEOUT)]
+
+
+class Resilience(Section, frozen=True):
+    failure_threshold: Count = 3
+    cooldown_ms: Annotated[Count, Field(le=DAY)] = 30_000
+    consecutive_successes: Count = 2
+
+
+class Server(Section, frozen=True):
+    # Some servers take their key in the URL, so it is a credential too.
+    url: Annotated[str, in_clear(http_url), sealed(Purpose.UPSTREAM)]
+    headers: dict[HeaderName, Annotated[str, in_clear(header_value), sealed(Purpose.UPSTREAM)]] = {}
+    timeout_ms: ToolTimeout | None = None
+    tenants: tuple[Tenant, ...] | None = None
+    resilience: Resilience | None = None
+
+    def serves(self, tenant: str) -> bool:
+        return self.tenants is None or tenant in self.tenants
+
+
+class KeyHash(Section, frozen=True):
+    sha256: Sha256
+    expires_at: AwareDatetime | None = None
+
+
+def hash_key(key: str) -> str:
+    return hashlib.sha256(key.encode()).hexdigest()
+
+
+def _usable_key(key: str) -> str:
+    if SECRET_REFERENCE.search(key):
+        raise ValueError("is hashed when the file is applied, so use ${env:...} or keySha256, not ${secret:...}")
+    return matching(r"[!-~]+", "printable ASCII without spaces")(key)
+
+
+class Principal(Section, frozen=True):
+    key: Annotated[str, in_clear(_usable_key)] | None = Field(default=None, exclude=True, repr=False)
+    key_sha256: Sha256 | None = None
+    keys: tuple[KeyHash, ...] = ()
+    tenant: Tenant = "default"
+    roles: tuple[Name, ...] = ()
+    acts_for_users: bool = False
+
+    @property
+    def key_hashes(self) -> tuple[KeyHash, ...]:
+        lasting = [hash_key(self.key) if self.key else None, self.key_sha256]
+        return (*self.keys, *(KeyHash(sha256=each) for each in lasting if each))
+
+    def hashed(self) -> "Principal":
+        return self.model_copy(update={"key": None, "key_sha256": None, "keys": self.key_hashes})
+
+
+class Audit(Section, frozen=True):
+    chains: Annotated[Count, Field(le=256)] = 4
+
+
+class Config(Section, frozen=True):
+    mcp_servers: dict[Name, Server] = {}
+    capability_aliases: dict[Name, Name] = {}
+    tool_timeout_ms: ToolTimeout = 15_000
+    idempotent_tools: tuple[Glob, ...] = ()
+    idempotency_ttl_secs: Annotated[Count, Field(le=MAX_KEY_LIFETIME // SECOND)] = 604_800
+    dedupe_on: dict[Glob, Annotated[tuple[Name, ...], Field(min_length=1)]] = {}
+    resilience: Resilience = Resilience()
+    policy: Policy = Policy()
+    principals: dict[Name, Principal] = {}
+    audit: Audit = Audit()
+
+    @model_validator(mode="after")
+    def _names_are_unambiguous(self) -> Self:
+        for name in self.mcp_servers:
+            if other := self._server_of(name):
+                raise ValueError(f"mcpServers: the tools of {name} could not be told from those of {other}")
+        for tool, alias in self.capability_aliases.items():
+            if self._server_of(tool) is None:
+                raise ValueError(f"capabilityAliases: {tool} must be <server>.<tool>, with a server from mcpServers")
+            if self._aliased[alias] != tool:
+                raise ValueError(f"capabilityAliases: {alias} is the alias of two tools")
+            if alias in self.capability_aliases:
+                raise ValueError(f"capabilityAliases: {alias} is both an alias and a tool that has one")
+        for name, principal in self.principals.items():
+            for key in principal.key_hashes:
+                if (other := self._key_owners[key.sha256][0]) != name:
+                    raise ValueError(f"principals: {name} and {other} have the same key")
+        return self
+
+    @cached_property
+    def _aliased(self) -> dict[str, str]:
+        return {alias: tool for tool, alias in self.capability_aliases.items()}
+
+    @cached_property
+    def _key_owners(self) -> dict[str, tuple[str, KeyHash]]:
+        return {key.sha256: (name, key) for name, each in self.principals.items() for key in each.key_hashes}
+
+    def _server_of(self, tool_id: str) -> str | None:
+        prefixes = (tool_id[:place] for place, character in enumerate(tool_id) if character == ".")
+        return next((prefix for prefix in prefixes if prefix in self.mcp_servers), None)
+
+    def target(self, capability_id: str) -> Target:
+        return self.target_of_tool(self._aliased.get(capability_id, capability_id))
+
+    def target_of_tool(self, tool_id: str) -> Target:
+        return Target(id=tool_id, alias=self.capability_aliases.get(tool_id), server=self._server_of(tool_id))
+
+    def timeout_of(self, server: str | None) -> int:
+        own = self.mcp_servers.get(server or "")
+        return (own and own.timeout_ms) or self.tool_timeout_ms
+
+    def resilience_of(self, server: str) -> Resilience:
+        own = self.mcp_servers[server].resilience
+        return self.resilience.model_copy(update=own.model_dump(exclude_unset=True)) if own else self.resilience
+
+    def is_idempotent(self, target: Target) -> bool:
+        return matches_any(self.idempotent_tools, target.names)
+
+    def dedupe_arguments(self, target: Target) -> tuple[str, ...]:
+        return next((names for glob, names in self.dedupe_on.items() if matches_any([glob], target.names)), ())
+
+    def identity(self, name: str) -> Identity | None:
+        if (principal := self.principals.get(name)) is None:
+            return None
+        return Identity(
+            name=name, tenant=principal.tenant, roles=principal.roles, acts_for_users=principal.acts_for_users
+        )
+
+    def identity_with_key(self, key: str, now: int) -> Identity | None:
+        # Comparing hashes leaks nothing of a key through timing.
+        name, known = self._key_owners.get(hash_key(key), ("", None))
+        if known is None or (known.expires_at and now >= epoch_ms(known.expires_at)):
+            return None
+        return self.identity(name)
+
+    def as_of_now(self, earlier: Identity) -> Identity | None:
+        """Someone who acted earlier, with the roles that they have now. None if they were removed since."""
+        if earlier.source != "config":
+            return earlier
+        current = self.identity(earlier.name)
+        return current if current and current.tenant == earlier.tenant else None
+
+
+class AppliedConfig(Record, frozen=True):
+    """Which configuration is in force."""
+
+    number: int = 0
+    document: str = ""

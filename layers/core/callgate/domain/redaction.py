@@ -1,0 +1,150 @@
+"""Hiding secrets from everyone but the upstream and the caller."""
+
+import json
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from callgate.domain.errors import Code, Refusal
+from callgate.domain.jsontext import encode, map_scalars, scalars
+from callgate.domain.limits import MAX_NESTING
+
+REDACTED = "<redacted>"
+ALWAYS_REDACTED = (
+    "token", "api_key", "apikey", "password", "secret", "authorization", "auth", "access_token", "private_key", "bearer"
+)  # fmt: skip
+
+# JSON in text in JSON can nest without end. What lies deeper than this is hidden unread.
+_MAX_DEPTH = 2 * MAX_NESTING
+# Anything shorter is scrubbed only where it stands alone, or a secret "1" would eat every number.
+_SHORTEST_SUBSTRING = 4
+# Past this many secrets, searching for each costs too much, and all text is hidden instead.
+_MAX_SCRUBBED = 1000
+
+
+class Redactor:
+    def __init__(self, extra_keys: Iterable[str] = ()) -> None:
+        self._keys = {key.casefold() for key in (*ALWAYS_REDACTED, *extra_keys)}
+
+    def redact(self, value: Any) -> Any:
+        """`value` with everything under a secret key replaced: at any depth, in any case, and in text that is JSON."""
+        return self._redact(value, [], 0)
+
+    def secrets_in(self, value: Any) -> set[str]:
+        """The texts that `redact` would hide."""
+        hidden: list[Any] = []
+        self._redact(value, hidden, 0)
+        return {str(each) for each in scalars(hidden) if each not in (None, "") and not isinstance(each, bool)}
+
+    def restore(self, edited: Any, original: Any, path: str = "args") -> Any:
+        """Put the real values back wherever an editor left `<redacted>` in place."""
+        if encode(edited) == encode(self.redact(original)):
+            return original
+        if isinstance(edited, dict):
+            known = original if isinstance(original, dict) else {}
+            return {key: self._restore_member(key, each, known, f"{path}.{key}") for key, each in edited.items()}
+        if isinstance(edited, list):
+            return self._restore_items(edited, original if isinstance(original, list) else [], path)
+        if not isinstance(edited, str) or REDACTED not in edited:
+            return edited
+        if (inner := _embedded_json(edited)) is not None:
+            return encode(self.restore(inner, _embedded_json(original), path)).decode()
+        raise Refusal(Code.INVALID_ARGS, f"{path} holds {REDACTED}, but no value was hidden there.")
+
+    def _restore_member(self, key: str, edited: Any, known: dict[str, Any], path: str) -> Any:
+        if edited == REDACTED and key in known and key.casefold() in self._keys:
+            return known[key]
+        return self.restore(edited, known.get(key), path)
+
+    def _restore_items(self, edited: list[Any], known: list[Any], path: str) -> list[Any]:
+        """Items may have moved, and must not be handed a neighbour's secret."""
+        shown = [encode(self.redact(each)) for each in known]
+        places: dict[bytes, list[int]] = {}
+        for place, text in enumerate(shown):
+            places.setdefault(text, []).append(place)
+        texts = [encode(each) for each in edited]
+        in_place = len(edited) == len(known) and all(
+            text == shown[place] or text not in places for place, text in enumerate(texts)
+        )
+        restored = []
+        for place, (item, text) in enumerate(zip(edited, texts, strict=True)):
+            sources = [place] if in_place else places.get(text, [])
+            if len(sources) != 1 and REDACTED.encode() in text:
+                raise Refusal(
+                    Code.INVALID_ARGS,
+                    f"{path}[{place}] holds {REDACTED}, but items were moved, added or removed, "
+                    "so it is unclear which hidden value is meant.",
+                )
+            restored.append(self.restore(item, known[sources[0]], f"{path}[{place}]") if len(sources) == 1 else item)
+        return restored
+
+    def _redact(self, value: Any, hidden: list[Any], depth: int) -> Any:
+        if depth > _MAX_DEPTH:
+            hidden.append(value)
+            return REDACTED
+        if isinstance(value, dict):
+            shown = {}
+            for key, each in value.items():
+                if key.casefold() in self._keys:
+                    hidden.append(each)
+                    shown[key] = REDACTED
+                else:
+                    shown[key] = self._redact(each, hidden, depth + 1)
+            return shown
+        if isinstance(value, list):
+            return [self._redact(each, hidden, depth + 1) for each in value]
+        if (inner := _embedded_json(value)) is not None:
+            before = len(hidden)
+            shown = self._redact(inner, hidden, depth + 1)
+            if len(hidden) > before:
+                return json.dumps(shown, ensure_ascii=False).encode(errors="backslashreplace").decode()
+        return value
+
+
+def _embedded_json(value: Any) -> Any:
+    """The array or object that a string spells, if it spells one."""
+    if not isinstance(value, str) or not value.lstrip().startswith(("{", "[")):
+        return None
+    try:
+        return json.loads(value, strict=False, object_pairs_hook=_keeping_duplicates)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _keeping_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    # Dropping the first of two equal keys would let a secret through, or keep a value from an approver's sight.
+    grouped: dict[str, list[Any]] = {}
+    for key, value in pairs:
+        grouped.setdefault(key, []).append(value)
+    return {key: values[0] if len(values) == 1 else values for key, values in grouped.items()}
+
+
+def scrub(value: Any, secrets: set[str]) -> Any:
+    """`value` without the given secrets, for text that may quote them: a tool's answer or its error."""
+    if not secrets:
+        return value
+    if len(secrets) > _MAX_SCRUBBED:
+        return map_scalars(value, lambda each: REDACTED if isinstance(each, str) else each)
+    spellings = {
+        spelling
+        for secret in secrets
+        for spelling in (
+            secret,
+            json.dumps(secret)[1:-1],
+            json.dumps(secret, ensure_ascii=False)[1:-1],
+            repr(secret)[1:-1],
+        )
+    }
+    pattern = re.compile(
+        "|".join(
+            re.escape(each) if len(each) >= _SHORTEST_SUBSTRING else rf"(?<!\w){re.escape(each)}(?!\w)"
+            for each in sorted(spellings, key=len, reverse=True)
+        )
+    )
+
+    def clean(each: Any) -> Any:
+        if isinstance(each, str):
+            return pattern.sub(REDACTED, each)
+        return REDACTED if type(each) in (int, float) and str(each) in secrets else each
+
+    return map_scalars(value, clean)

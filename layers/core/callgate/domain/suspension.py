@@ -1,0 +1,58 @@
+"""An admin's order to stop calls. It is kept apart from the configuration, so that no apply can undo it."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from callgate.domain.call import Target
+from callgate.domain.errors import Code, Refusal
+from callgate.domain.globs import matches_any
+from callgate.domain.identity import Caller
+from callgate.domain.record import EventStatus, EventType, Record
+
+Scope = Literal["principal", "user", "tool", "all"]
+
+
+class Suspension(Record, frozen=True):
+    scope: Scope
+    subject: str = ""  # a name, or a glob for `tool`
+    reason: str | None = None
+    operator: str
+    cancel_pending: bool = False
+    # Until then, instances may not have heard of the suspension, and may admit calls that need cancelling too.
+    cancelling_until: int | None = None
+    lifted: bool = False
+
+    def _deadlines(self) -> list[int]:
+        if self.cancelling_until is None:
+            return []
+        return [self._retry_at if self.nudges else self.cancelling_until]
+
+    def covers(self, caller: Caller, target: Target) -> bool:
+        match self.scope:
+            case "principal":
+                return caller.principal.casefold() == self.subject.casefold()
+            case "user":
+                return caller.user.casefold() == self.subject.casefold()
+            case "tool":
+                return matches_any([self.subject], target.names)
+            case "all":
+                return True
+
+    def announced(self) -> "Suspension":
+        return self._told(EventType.SUSPENSION_CREATED, self.operator)
+
+    def lift(self, admin: str, now: int) -> "Suspension | None":
+        if self.lifted:
+            return None
+        return self.changed(now, lifted=True, cancelling_until=None)._told(EventType.SUSPENSION_LIFTED, admin)
+
+    def _told(self, event_type: EventType, admin: str) -> "Suspension":
+        details = {"id": self.id, self.scope: self.subject or True, "cancel_pending": self.cancel_pending}
+        return self.with_event(event_type, EventStatus.SUCCESS, operator_id=admin, note=self.reason, details=details)
+
+
+def check_not_suspended(suspensions: Iterable[Suspension], caller: Caller, target: Target) -> None:
+    for suspension in suspensions:
+        if suspension.covers(caller, target):
+            what = "all calls" if suspension.scope == "all" else f"calls of this {suspension.scope}"
+            raise Refusal(Code.SUSPENDED, f"An admin has suspended {what} ({suspension.id}).")

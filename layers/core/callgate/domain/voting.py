@@ -1,0 +1,75 @@
+"""The steps that an approver takes: vote, edit and reject."""
+
+from callgate.domain.approval import MAX_EDITS, Approval, ApprovalStatus, Requirement, all_met
+from callgate.domain.call import Arguments, Call
+from callgate.domain.errors import Code, Refusal
+from callgate.domain.identity import Identity
+from callgate.domain.steps import failing, move
+from callgate.domain.transitions import Trigger
+
+
+def check_may_decide(call: Call, voter: Identity, now: int) -> Approval:
+    approval = call.approval
+    if approval is None or voter.tenant != call.tenant:
+        raise Refusal(Code.NOT_FOUND, "There is no such approval.")
+    if not approval.accepts(voter):
+        roles = sorted({role for each in approval.requirements for role in each.approvers})
+        also = f" with the role {' or '.join(roles)}" if roles else ""
+        raise Refusal(Code.FORBIDDEN, f"Only an approver{also} can decide this call.")
+    if approval.status is not ApprovalStatus.PENDING:
+        raise Refusal(Code.CONFLICT, f"The approval is already {approval.status}.")
+    if now >= approval.expires_at:
+        raise Refusal(Code.CONFLICT, "The approval is already expired.")
+    return approval
+
+
+def check_may_approve(call: Call, voter: Identity, seen_digest: str | None, now: int) -> Approval:
+    approval = check_may_decide(call, voter, now)
+    if call.origin.caller.is_same_person(voter.name):
+        raise Refusal(Code.FORBIDDEN, "Nobody can approve a call that was made by them or for them.")
+    if seen_digest is None and call.was_edited:
+        raise Refusal(Code.CONFLICT, "The arguments were edited. Read them again, and send their args_digest.")
+    if seen_digest is not None and seen_digest != call.arguments.digest:
+        raise Refusal(Code.CONFLICT, "args_digest is not that of the current arguments. Read them again.")
+    return approval
+
+
+def vote(call: Call, voter: Identity, seen_digest: str | None, now: int) -> Call | None:
+    approval = check_may_approve(call, voter, seen_digest, now)
+    if approval.has_vote_of(voter):
+        return None
+    voters = (*approval.voters, voter)
+    if not all_met(approval.requirements, voters):
+        return move(call.with_approval(voters=voters), Trigger.VOTE, now, operator=voter.name)
+    approved = call.with_approval(voters=voters, status=ApprovalStatus.APPROVED, operator=voter.name)
+    return move(approved, Trigger.APPROVE, now, operator=voter.name)
+
+
+def edit(
+    call: Call,
+    editor: Identity,
+    seen_digest: str | None,
+    arguments: Arguments,
+    requirements: tuple[Requirement, ...],
+    now: int,
+) -> Call:
+    """Replace the arguments and void the votes. The editor votes for the new ones, if their vote still counts."""
+    check_may_approve(call, editor, seen_digest, now)
+    if len(call.revisions) > MAX_EDITS:
+        raise Refusal(
+            Code.CONFLICT, f"The arguments were edited {MAX_EDITS} times. Approve or reject them as they are."
+        )
+    revised = call.replace(revisions=(*call.revisions, arguments))
+    revised = revised.with_approval(requirements=requirements, voters=(), editor=editor.name)
+    revised = move(revised, Trigger.EDIT, now, operator=editor.name)
+    if not any(each.counts(editor) for each in requirements):
+        return revised
+    return vote(revised, editor, arguments.digest, now) or revised
+
+
+def reject(call: Call, voter: Identity, reason: str | None, now: int) -> Call:
+    check_may_decide(call, voter, now)
+    message = f"{voter.name} rejected the call" + (f": {reason}" if reason else ".")
+    rejected = failing(call, Code.OPERATION_REJECTED_BY_OPERATOR, message, operator=voter.name)
+    rejected = rejected.with_approval(status=ApprovalStatus.REJECTED, operator=voter.name, reason=reason)
+    return move(rejected, Trigger.REJECT, now, operator=voter.name, note=reason)

@@ -1,0 +1,60 @@
+"""Moving events from the records that hold them into the audit log."""
+
+from typing import Any
+
+from callgate.domain.audit import AuditEntry, clipped
+from callgate.domain.call import Call
+from callgate.domain.record import Event, Record, timestamp
+from callgate.services.backend import Backend
+from callgate.services.messages import LogEvents
+from callgate.services.payloads import Sanitized
+
+
+def log_events(backend: Backend, message: LogEvents) -> None:
+    """An event leaves its record only once the log has it, and the log takes each event once."""
+    records = backend.records_of(message.record_id)
+    record: Record | None = records.get(message.record_id)
+    waiting = [event.id for event in record.outbox] if record else []
+    if record is None or message.through not in waiting:
+        return
+    events = record.outbox[: waiting.index(message.through) + 1]
+    for event in events:
+        backend.audit.append(_entry(backend, record, event), message.chain)
+    records.change(record, lambda latest: latest.without_events({event.id for event in events}))
+
+
+def _entry(backend: Backend, record: Record, event: Event) -> AuditEntry:
+    return AuditEntry.model_validate(
+        {
+            "id": event.id,
+            "timestamp": timestamp(event.at),
+            "event_type": event.type,
+            "status": event.status,
+            "tenant": record.tenant,
+            **event.facts,
+            **(_about_call(backend, record, event) if isinstance(record, Call) else {}),
+        }
+    )
+
+
+def _about_call(backend: Backend, call: Call, event: Event) -> dict[str, Any]:
+    origin, revision = call.origin, event.facts["revision"]
+    sanitized = Sanitized(backend, call, revision)
+    return {
+        "call_id": call.id,
+        "trace_id": origin.trace_id,
+        "request_id": origin.request_id,
+        "session_id": origin.session_id,
+        "principal": origin.caller.principal,
+        "user": origin.caller.user,
+        **origin.context.model_dump(),
+        "client_ip": origin.client_ip,
+        "server_id": call.target.server,
+        "capability_id": call.target.public_id,
+        "approval_ticket_id": call.approval_id,
+        "args_digest": call.revisions[revision].digest,
+        "sanitized_args": clipped(sanitized.args),
+        "sanitized_response": clipped(sanitized.result) if event.facts.get("has_result") else None,
+        "error_message": sanitized.text(event.facts.get("error_message")),
+        "note": sanitized.text(event.facts.get("note")),
+    }

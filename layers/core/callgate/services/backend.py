@@ -1,0 +1,82 @@
+"""Everything that the use cases work with, wired from the environment that template.yaml sets."""
+
+import os
+import secrets
+import time
+from typing import Any, Self
+
+from aws_lambda_powertools import Logger
+from pydantic import BaseModel, ConfigDict
+
+from callgate.aws.blobs import Blobs
+from callgate.aws.clients import Clients
+from callgate.aws.dynamo import Table
+from callgate.aws.queues import Queue
+from callgate.aws.vault import Vault
+from callgate.aws.workflow import Workflow
+from callgate.services.snapshot import Snapshots
+from callgate.store.audit import AuditLog
+from callgate.store.breakers import Breakers
+from callgate.store.calls import Calls
+from callgate.store.keys import Keys
+from callgate.store.records import Records
+from callgate.store.tools import Tools
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(frozen=True, alias_generator=lambda name: f"CALLGATE_{name.upper()}")
+
+    calls_table: str
+    keys_table: str
+    breakers_table: str
+    tools_table: str
+    audit_table: str
+    execution_queue: str
+    audit_queue: str
+    approval_workflow: str
+    bucket: str
+    credentials_key: str
+    digest_secret: str
+
+
+class Backend:
+    def __init__(self, settings: Settings) -> None:
+        clients = Clients()
+        self.log = Logger(service="callgate", use_rfc3339=True, utc=True)
+        self.calls = Calls(Table(clients, settings.calls_table))
+        self.keys = Keys(Table(clients, settings.keys_table))
+        self.breakers = Breakers(Table(clients, settings.breakers_table))
+        self.tools = Tools(Table(clients, settings.tools_table))
+        self.audit = AuditLog(Table(clients, settings.audit_table))
+        self.execution_queue = Queue(clients, settings.execution_queue)
+        self.audit_queue = Queue(clients, settings.audit_queue)
+        self.workflow = Workflow(clients, settings.approval_workflow)
+        self.blobs = Blobs(clients, settings.bucket)
+        self.vault = Vault(clients, settings.credentials_key, settings.digest_secret)
+        self.snapshots = Snapshots(self.tools, self.blobs, self.now)
+
+    @classmethod
+    def from_environment(cls) -> Self:
+        return cls(Settings.model_validate(dict(os.environ)))
+
+    def now(self) -> int:
+        return time.time_ns() // 1_000_000
+
+    def new_id(self, kind: str) -> str:
+        """Ids of one kind sort by time."""
+        return f"{kind}_{time.time_ns() // 1000:014x}{secrets.token_hex(9)}"
+
+    def records_of(self, record_id: str) -> Records[Any]:
+        """An id begins with its kind, so a message needs no more than the id."""
+        stores: dict[str, Records[Any]] = {
+            "call": self.calls,
+            "breaker": self.breakers,
+            "config": self.tools.configs,
+            "suspension": self.tools.suspensions,
+        }
+        return stores[record_id.partition("_")[0]]
+
+    @property
+    def swept(self) -> list[Records[Any]]:
+        """One store for each table that has an index of what is due."""
+        return [self.calls, self.breakers, self.tools.configs]

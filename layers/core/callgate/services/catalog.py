@@ -1,0 +1,76 @@
+"""Finding tools in the stored catalog. The executor is what reads it from the upstreams."""
+
+import time
+from collections.abc import Iterable, Iterator
+
+from callgate.domain.call import Target
+from callgate.domain.catalog import Tool
+from callgate.domain.errors import Code, Refusal
+from callgate.domain.limits import SECOND
+from callgate.domain.record import DEPLOYMENT
+from callgate.services.backend import Backend
+from callgate.services.messages import ReadCatalog
+from callgate.services.snapshot import Snapshot
+
+_FIRST_READ_WAIT = 4 * SECOND
+_POLL_SECS = 0.1
+
+
+def find_tool(backend: Backend, snapshot: Snapshot, tenant: str, target: Target) -> Tool:
+    server = snapshot.config.mcp_servers.get(target.server or "")
+    if target.server and server and server.serves(tenant):
+        known = snapshot.catalogs.get(target.server)
+        if known is None or known.document is None:
+            return find_tool(backend, _await_first_catalog(backend, target.server), tenant, target)
+        if tool := backend.snapshots.tools_of(known).get(target.tool):
+            return tool
+    raise no_such_tool(target)
+
+
+def no_such_tool(target: Target) -> Refusal:
+    return Refusal(Code.TOOL_NOT_FOUND, f"There is no tool {target.public_id}. GET /v1/capabilities lists the tools.")
+
+
+def _await_first_catalog(backend: Backend, server: str) -> Snapshot:
+    """The server has been down ever since it was configured. It may be up by now, so have it asked again."""
+    asked_at = backend.now()
+    ask_to_read(backend, [server])
+    while True:
+        snapshot = backend.snapshots.fresh()
+        known = snapshot.catalogs.get(server)
+        if known and known.document:
+            return snapshot
+        if (known and known.error and known.updated_at >= asked_at) or backend.now() > asked_at + _FIRST_READ_WAIT:
+            raise Refusal(Code.SERVER_UNREACHABLE, (known and known.error) or f"{server} has not listed its tools yet.")
+        time.sleep(_POLL_SECS)
+
+
+def offered_to(backend: Backend, snapshot: Snapshot, tenant: str) -> Iterator[tuple[Target, Tool]]:
+    """The tools that policy does not always deny."""
+    config = snapshot.config
+    for name, server in config.mcp_servers.items():
+        if server.serves(tenant):
+            for tool in backend.snapshots.tools_of(snapshot.catalogs.get(name)).values():
+                target = config.target_of_tool(f"{name}.{tool.name}")
+                is_shadowed = config.target(target.public_id) != target  # by another tool's alias
+                if not is_shadowed and not config.policy.denial_by_name(target):
+                    yield target, tool
+
+
+def ask_to_read(backend: Backend, servers: Iterable[str]) -> None:
+    for server in servers:
+        backend.execution_queue.send(ReadCatalog(server=server, asked_at=backend.now()), group=DEPLOYMENT)
+
+
+def refresh_stale(backend: Backend) -> None:
+    snapshot, now = backend.snapshots.fresh(), backend.now()
+    catalogs = {server: snapshot.catalogs.get(server) for server in snapshot.config.mcp_servers}
+    ask_to_read(
+        backend, [name for name, known in catalogs.items() if not known or known.is_stale(snapshot.version, now)]
+    )
+
+
+def unread(snapshot: Snapshot) -> list[str]:
+    """The servers that have not been asked for their tools under the present configuration."""
+    asked = {name for name, known in snapshot.catalogs.items() if known.was_asked(snapshot.version, snapshot.read_at)}
+    return [name for name in snapshot.config.mcp_servers if name not in asked]

@@ -1,0 +1,199 @@
+"""Running a call: claim it, check it again, send it once, and record what happened."""
+
+import secrets
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
+
+from callgate.aws.clients import AWS_ERRORS
+from callgate.aws.dynamo import Contended
+from callgate.domain import steps
+from callgate.domain.breaker import Breaker, Health
+from callgate.domain.call import Call, Claim, Outcome
+from callgate.domain.errors import Code, Failure, Reach, Refusal
+from callgate.domain.jsontext import JsonObject, encode
+from callgate.domain.limits import MAX_RESULT_BYTES, SECOND
+from callgate.domain.recheck import recheck
+from callgate.domain.redaction import scrub
+from callgate.domain.transitions import State
+from callgate.services import catalog, lifecycle, payloads
+from callgate.services.backend import Backend
+from callgate.services.endpoints import credentials_in, endpoint_of
+from callgate.services.snapshot import Snapshot
+from callgate.upstreams.mcp_pool import CONNECT_TIMEOUT_MS, Cancelled, McpPool
+from callgate.upstreams.mcp_session import McpSession, ToolCall, too_large
+from callgate.upstreams.outcomes import UpstreamFailure
+
+T = TypeVar("T")
+
+# The lease outlasts the executor's own deadlines, so that it lapses only if the executor is gone.
+_TIME_TO_PREPARE = CONNECT_TIMEOUT_MS + 10 * SECOND
+_TIME_TO_RECORD = 10 * SECOND
+_RETRY_PAUSES_SECS = (0.1, 0.5, 2, 5)
+_MAX_MESSAGE_LENGTH = 1000
+
+
+class _Overdue(Exception):
+    """Too little of the lease is left to send the call."""
+
+
+def execute(backend: Backend, pool: McpPool, call_id: str) -> None:
+    call = backend.calls.get(call_id)
+    if call is None or call.state is not State.QUEUED:
+        return
+    snapshot, now = backend.snapshots.current(), backend.now()
+    if snapshot.version < call.config_version:
+        snapshot = backend.snapshots.fresh()
+    lease = _TIME_TO_PREPARE + snapshot.config.timeout_of(call.target.server) + _TIME_TO_RECORD
+    claim = Claim(id=secrets.token_hex(8), lease_until=now + lease)
+    claimed = lifecycle.commit(backend, call, partial(steps.claim, new_claim=claim, now=now))
+    if claimed and steps.holds_claim(claimed, claim.id):
+        _Attempt(backend, pool, snapshot, claimed, claim).run()
+
+
+class _Attempt:
+    """The work done under one claim."""
+
+    def __init__(self, backend: Backend, pool: McpPool, snapshot: Snapshot, call: Call, claim: Claim) -> None:
+        self._backend = backend
+        self._pool = pool
+        self._snapshot = snapshot
+        self._call = call
+        self._claim = claim
+        self._breaker: Breaker | None = None
+        self._credentials: set[str] = set()
+        self._next_cancel_check = backend.now() + SECOND // 4
+
+    def run(self) -> None:
+        try:
+            session, tool_call = self._prepare()
+        except Refusal as refusal:
+            self._finish(Outcome(failure=refusal.failure), Health.UNTOLD)
+        except UpstreamFailure as error:
+            self._finish(Outcome(failure=error.failure), error.health)
+        except Exception:
+            self._backend.log.exception("could not prepare the call", call_id=self._call.id)
+            self._report(Health.UNTOLD)
+            self._commit(lambda call: steps.requeue(call, self._claim.id, self._backend.now()))
+        else:
+            self._finish(*self._send(session, tool_call))
+
+    def _prepare(self) -> tuple[McpSession, ToolCall]:
+        backend, call, config = self._backend, self._call, self._snapshot.config
+        args = payloads.load(backend, call.arguments.payload)
+        recheck(call, args, config, self._snapshot.suspensions)
+        tool = catalog.find_tool(backend, self._snapshot, call.tenant, config.target_of_tool(call.target.id))
+        tool.check(args)
+        server = call.target.server or ""
+        self._pass_breaker(server)
+        endpoint = endpoint_of(backend, config, server)
+        self._credentials = credentials_in(endpoint)
+        session = self._pool.connect(endpoint)
+        tool_call = ToolCall(
+            call_id=call.id,
+            tool=tool,
+            args=args,
+            continuation=payloads.load(backend, call.continuation),
+            traceparent=f"00-{call.origin.trace_id}-{self._claim.id}-{call.origin.trace_flags}",
+            timeout_ms=config.timeout_of(server),
+        )
+        # Connecting can take seconds, in which policy may have changed and a cancel may have come.
+        if (latest := backend.snapshots.current()) is not self._snapshot:
+            recheck(call, args, latest.config, latest.suspensions)
+        if self._is_cancelled():
+            raise Refusal(Code.OPERATION_CANCELLED, "The call was cancelled. It did not run.")
+        if backend.now() + tool_call.timeout_ms + _TIME_TO_RECORD > self._claim.lease_until:
+            raise _Overdue
+        return session, tool_call
+
+    def _pass_breaker(self, server: str) -> None:
+        breakers, now = self._backend.breakers, self._backend.now()
+        breaker = breakers.of(server, now)
+        self._breaker = breakers.change(breaker, lambda latest: latest.admit(self._claim, now)) or breaker
+
+    def _send(self, session: McpSession, tool_call: ToolCall) -> tuple[Outcome, Health]:
+        """From here on the call may have had its effect, and no path leads back to the queue."""
+        started = time.perf_counter_ns()
+
+        def elapsed_us() -> int:
+            return (time.perf_counter_ns() - started) // 1000
+
+        try:
+            result = self._pool.call(session, tool_call, self._is_cancelled)
+            return self._outcome_of(result, elapsed_us()), Health.GOOD
+        except Cancelled as cancelled:
+            return steps.cancellation(cancelled.reach), Health.UNTOLD
+        except UpstreamFailure as error:
+            return Outcome(failure=error.failure, latency_us=elapsed_us()), error.health
+        except Exception:
+            self._backend.log.exception("lost track of the call", call_id=self._call.id)
+            message = "Callgate failed after sending the call, which may have taken effect."
+            return Outcome(
+                failure=Failure(code=Code.INTERNAL_ERROR, message=message, reach=Reach.UNKNOWN)
+            ), Health.UNTOLD
+
+    def _outcome_of(self, result: JsonObject, latency_us: int) -> Outcome:
+        if len(text := encode(result)) > MAX_RESULT_BYTES:
+            raise too_large()
+        failure = None
+        if result.get("isError"):
+            said = " ".join(block["text"] for block in result.get("content", []) if block.get("type") == "text")
+            failure = Failure(
+                code=Code.TOOL_ERROR, message=said or "The tool reported an error.", reach=Reach.COMPLETED
+            )
+        return Outcome(
+            result=_insist(lambda: self._backend.blobs.store(text)),
+            failure=failure,
+            asks_for_input=result.get("resultType") == "input_required",
+            latency_us=latency_us,
+        )
+
+    def _is_cancelled(self) -> bool:
+        now = self._backend.now()
+        if now >= self._next_cancel_check:
+            # Less often as the call goes on: a 14-minute call should not cost thousands of reads.
+            self._next_cancel_check = now + min(max((now - self._call.updated_at) // 10, SECOND // 4), 2 * SECOND)
+            with suppress(*AWS_ERRORS):
+                latest = self._backend.calls.get(self._call.id)
+                return latest is not None and latest.cancelled_by is not None
+        return False
+
+    def _finish(self, outcome: Outcome, health: Health) -> None:
+        # The breaker first, so that whoever sees this answer and calls again meets the breaker as it now is.
+        self._report(health)
+        if outcome.failure:
+            outcome = outcome.model_copy(update={"failure": self._fit_to_keep(outcome.failure)})
+        self._commit(lambda call: steps.finish(call, self._claim.id, outcome, self._backend.now()))
+
+    def _fit_to_keep(self, failure: Failure) -> Failure:
+        message = scrub(failure.message, self._credentials)
+        if len(message) > _MAX_MESSAGE_LENGTH:
+            # Cutting could leave half a secret, which no later scrubbing would recognise.
+            where = "Its text is in data." if failure.code is Code.TOOL_ERROR else "Its text was too long to keep."
+            message = f"{self._call.target.public_id} reported an error. {where}"
+        return failure.model_copy(update={"message": message})
+
+    def _report(self, health: Health) -> None:
+        if self._breaker is None or (self._breaker.is_healthy and health is not Health.BAD):
+            return
+        backend, server = self._backend, self._breaker.server
+        settings, now = self._snapshot.config.resilience_of(server), backend.now()
+        try:
+            latest = backend.breakers.of(server, now)
+            backend.breakers.change(latest, lambda breaker: breaker.report(self._claim.id, health, settings, now))
+        except (*AWS_ERRORS, Contended):
+            backend.log.exception("could not update the breaker", server_id=server)
+
+    def _commit(self, step: Callable[[Call], Call | None]) -> None:
+        _insist(lambda: lifecycle.commit(self._backend, self._call, step))
+
+
+def _insist(write: Callable[[], T]) -> T:
+    """Only this process knows what the upstream said, so try harder than usual to store it."""
+    for pause_secs in _RETRY_PAUSES_SECS:
+        with suppress(*AWS_ERRORS, Contended):
+            return write()
+        time.sleep(pause_secs)
+    return write()

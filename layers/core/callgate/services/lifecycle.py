@@ -1,0 +1,70 @@
+"""Committing a call's transitions, and doing what each new state asks for."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from callgate.aws.clients import AWS_ERRORS
+from callgate.aws.dynamo import Write
+from callgate.domain import steps
+from callgate.domain.call import Call
+from callgate.domain.limits import SECOND
+from callgate.domain.transitions import State
+from callgate.services.backend import Backend
+from callgate.services.call_log import log_call
+from callgate.services.messages import RunCall
+
+
+def commit(
+    backend: Backend,
+    call: Call,
+    step: Callable[[Call], Call | None],
+    also: Callable[[Call], Sequence[Write]] = lambda _: (),
+) -> Call | None:
+    """Take a step and follow it up. None if the step did not apply."""
+    if (changed := backend.calls.change(call, step, also)) is not None:
+        follow_up(backend, changed)
+    return changed
+
+
+def follow_up(backend: Backend, call: Call) -> None:
+    """The transition stands whatever happens here, and the sweeper makes up for what fails."""
+    try:
+        if call.version == 1:
+            log_call(backend, "call started", call)
+        if call.state.is_over:
+            log_call(backend, "call ended", call)
+        advance(backend, call)
+    except AWS_ERRORS:
+        backend.log.exception("could not advance the call; the sweeper will", call_id=call.id)
+
+
+def advance(backend: Backend, call: Call) -> None:
+    """Do whatever the call's state asks for next. It is safe to repeat, which is all that recovery needs."""
+    now = backend.now()
+    if call.deadline is not None and now >= call.deadline:
+        commit(backend, call, partial(steps.time_out, now=now))
+    elif call.state is State.AWAITING_APPROVAL:
+        _start_workflow(backend, call)
+    elif call.approval and not call.claims and not call.nudges:
+        # Freshly decided. If the token is still on its way, whoever gets it hands the decision over.
+        if call.approval.task_token:
+            hand_over(backend, call, call.approval.task_token)
+    elif call.state is State.QUEUED:
+        _enqueue(backend, call)
+
+
+def hand_over(backend: Backend, call: Call, token: str) -> None:
+    """Tell the workflow how the approval ended. It enqueues an approved call; if it has gone, we do."""
+    run = call.state is State.QUEUED
+    if not backend.workflow.complete(token, run=run) and run:
+        _enqueue(backend, call)
+
+
+def _start_workflow(backend: Backend, call: Call) -> None:
+    if call.approval and call.approval_id and not call.approval.task_token:
+        timeout_secs = (call.approval.expires_at - call.created_at) // SECOND
+        backend.workflow.start(call.approval_id, call_id=call.id, tenant=call.tenant, timeout_secs=timeout_secs)
+
+
+def _enqueue(backend: Backend, call: Call) -> None:
+    backend.execution_queue.send(RunCall(call_id=call.id), group=call.tenant)

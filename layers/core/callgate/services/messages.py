@@ -1,0 +1,44 @@
+"""What travels on the queues. functions/approval.asl.json writes some of these too."""
+
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+
+
+class RunCall(BaseModel):
+    kind: Literal["run"] = "run"
+    call_id: str
+
+
+class ReadCatalog(BaseModel):
+    kind: Literal["read_catalog"] = "read_catalog"
+    server: str
+    asked_at: int
+
+
+class StoreToken(BaseModel):
+    kind: Literal["token"] = "token"
+    call_id: str
+    task_token: str = Field(repr=False)
+
+
+class Expire(BaseModel):
+    kind: Literal["expire"] = "expire"
+    call_id: str
+
+
+class LogEvents(BaseModel):
+    """Log a record's unlogged events, up to and including `through`."""
+
+    record_id: str
+    through: str
+    chain: str
+
+
+_QUIET = ConfigDict(hide_input_in_errors=True)
+EXECUTION: TypeAdapter[RunCall | ReadCatalog] = TypeAdapter(
+    Annotated[RunCall | ReadCatalog, Field(discriminator="kind")], config=_QUIET
+)
+APPROVAL: TypeAdapter[StoreToken | Expire] = TypeAdapter(
+    Annotated[StoreToken | Expire, Field(discriminator="kind")], config=_QUIET
+)

@@ -1,0 +1,74 @@
+"""What an admin does in an incident: suspend calls, settle an unknown one, close a breaker."""
+
+from callgate.domain import steps
+from callgate.domain.breaker import Breaker
+from callgate.domain.call import Call
+from callgate.domain.errors import Code, Refusal
+from callgate.domain.identity import Identity
+from callgate.domain.limits import SECOND
+from callgate.domain.suspension import Scope, Suspension
+from callgate.domain.transitions import State
+from callgate.services import lifecycle, snapshot
+from callgate.services.backend import Backend
+from callgate.services.cancellation import cancel
+
+_WAITING = (State.AWAITING_APPROVAL, State.QUEUED)
+_TIME_TO_CANCEL = 10 * SECOND  # of an API request's 30; the sweeper does the rest
+
+
+def suspend(
+    backend: Backend, admin: Identity, scope: Scope, subject: str, *, reason: str | None, cancel_pending: bool
+) -> Suspension:
+    now = backend.now()
+    suspension = Suspension(
+        id=backend.new_id("suspension"),
+        created_at=now,
+        updated_at=now,
+        scope=scope,
+        subject=subject,
+        reason=reason,
+        operator=admin.name,
+        cancel_pending=cancel_pending,
+        cancelling_until=now + 2 * snapshot.MAX_AGE if cancel_pending else None,
+    )
+    suspension = backend.tools.suspensions.save(suspension.announced())
+    cancel_covered(backend, suspension)
+    return suspension
+
+
+def cancel_covered(backend: Backend, suspension: Suspension) -> None:
+    """Cancel the waiting calls that a suspension covers, if it asks for that and is not done with it."""
+    if suspension.cancelling_until is None:
+        return
+    started = backend.now()
+    for call in backend.calls.in_states(_WAITING):
+        if call.state in _WAITING and suspension.covers(call.origin.caller, call.target):
+            cancel(backend, call, suspension.operator)
+            if backend.now() > started + _TIME_TO_CANCEL:
+                return
+    if started >= suspension.cancelling_until:
+        backend.tools.suspensions.change(suspension, lambda latest: latest.replace(cancelling_until=None))
+
+
+def lift(backend: Backend, admin: Identity, suspension_id: str) -> Suspension:
+    suspensions = backend.tools.suspensions
+    found = suspensions.get(suspension_id) if suspension_id.startswith("suspension_") else None
+    lifted = found and suspensions.change(found, lambda latest: latest.lift(admin.name, backend.now()))
+    if lifted is None:
+        raise Refusal(Code.NOT_FOUND, "There is no such suspension in force.")
+    return lifted
+
+
+def resolve(backend: Backend, admin: Identity, call_id: str, finding: str, note: str) -> Call:
+    if (call := backend.calls.get(call_id)) is None:
+        raise Refusal(Code.NOT_FOUND, "There is no such call.")
+    now = backend.now()
+    return lifecycle.commit(backend, call, lambda latest: steps.resolve(latest, finding, admin.name, note, now)) or call
+
+
+def reset_breaker(backend: Backend, admin: Identity, server: str) -> Breaker:
+    if server not in backend.snapshots.current().config.mcp_servers:
+        raise Refusal(Code.NOT_FOUND, "There is no such server.")
+    now = backend.now()
+    breaker = backend.breakers.of(server, now)
+    return backend.breakers.change(breaker, lambda latest: latest.reset(admin.name, now)) or breaker

@@ -1,0 +1,59 @@
+"""What is in force (configuration, catalogs, suspensions), cached for a moment by each instance."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+
+from callgate.aws.blobs import Blobs
+from callgate.domain.catalog import Catalog, Tool
+from callgate.domain.config import Config
+from callgate.domain.config_types import STORED
+from callgate.domain.errors import Code, Refusal
+from callgate.domain.limits import SECOND
+from callgate.domain.suspension import Suspension
+from callgate.store.tools import Tools
+
+MAX_AGE = 2 * SECOND  # well within the 5 s in which a change must take hold
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    config: Config
+    version: int
+    catalogs: dict[str, Catalog]
+    suspensions: list[Suspension]
+    read_at: int
+
+
+class Snapshots:
+    def __init__(self, tools: Tools, blobs: Blobs, now: Callable[[], int]) -> None:
+        self._tools = tools
+        self._blobs = blobs
+        self._now = now
+        self._latest: Snapshot | None = None
+        # A document's name is the hash of its content, so these never go stale.
+        self._config = lru_cache(maxsize=2)(self._read_config)
+        self._catalog = lru_cache(maxsize=256)(self._read_catalog)
+
+    def current(self) -> Snapshot:
+        if self._latest and 0 <= self._now() - self._latest.read_at < MAX_AGE:
+            return self._latest
+        return self.fresh()
+
+    def fresh(self) -> Snapshot:
+        read_at, live = self._now(), self._tools.live()
+        if live.config is None:
+            raise Refusal(Code.NOT_READY, "No configuration has been applied yet.")
+        config = self._config(live.config.document)
+        self._latest = Snapshot(config, live.config.number, live.catalogs, live.suspensions, read_at)
+        return self._latest
+
+    def tools_of(self, catalog: Catalog | None) -> dict[str, Tool]:
+        return self._catalog(catalog.document) if catalog and catalog.document else {}
+
+    def _read_config(self, document: str) -> Config:
+        return Config.model_validate(json.loads(self._blobs.read(document)), context=STORED)
+
+    def _read_catalog(self, document: str) -> dict[str, Tool]:
+        return {tool.name: tool for tool in map(Tool, json.loads(self._blobs.read(document)))}

@@ -1,0 +1,52 @@
+"""The only recovery mechanism: take every overdue record one step further."""
+
+import random
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from callgate.domain.call import Call
+from callgate.domain.errors import Refusal
+from callgate.domain.record import Record
+from callgate.domain.suspension import Suspension
+from callgate.services import catalog, lifecycle, on_call, relay
+from callgate.services.backend import Backend
+from callgate.store.records import Records
+
+_RECORDS_PER_TURN = 100  # then the next shard, so that a backlog in one does not starve the rest
+
+
+def sweep(backend: Backend, until: int) -> int:
+    """Work until nothing is overdue or time is up, and return the number of records that were taken up."""
+    with suppress(Refusal):  # there is no configuration yet
+        catalog.refresh_stale(backend)
+    now = backend.now()
+    shards = [(records, shard) for records in backend.swept for shard in range(records.due_shards)]
+    random.shuffle(shards)
+    backlog = [records.overdue(shard, now) for records, shard in shards]
+    taken_up = 0
+    while backlog and backend.now() < until:
+        overdue = backlog.pop(0)
+        turn = list(islice(overdue, _RECORDS_PER_TURN))
+        taken_up += sum(_recover(backend, record_id) for record_id in turn if backend.now() < until)
+        if len(turn) == _RECORDS_PER_TURN:
+            backlog.append(overdue)
+    return taken_up
+
+
+def _recover(backend: Backend, record_id: str) -> bool:
+    try:
+        records: Records[Any] = backend.records_of(record_id)
+        # The index may lag, so the record says whether it is overdue. The nudge moves its next turn further out.
+        found = records.get(record_id)
+        record: Record | None = found and records.change(found, lambda latest: latest.nudged(backend.now()))
+        if record is None:
+            return False
+        relay.publish(backend, record, record.outbox)
+        if isinstance(record, Call):
+            lifecycle.advance(backend, record)
+        elif isinstance(record, Suspension):
+            on_call.cancel_covered(backend, record)
+    except Exception:
+        backend.log.exception("could not recover a record", record_id=record_id)
+    return True

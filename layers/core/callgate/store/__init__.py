@@ -1,0 +1,1 @@
+"""How the domain is kept in DynamoDB, one module per table."""

@@ -1,0 +1,115 @@
+"""Versioned records. A change is one conditional write, so DynamoDB decides every race."""
+
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from typing import ClassVar, Generic, TypeVar
+
+from callgate.aws.dynamo import ConditionFailed, Contended, Item, Table, Write, pause
+from callgate.domain.jsontext import digest
+from callgate.domain.record import Record
+
+R = TypeVar("R", bound=Record)
+
+FORMAT = 1
+
+_WRITES_REMEMBERED = 16
+_ATTEMPTS = 25
+
+
+class Outdated(Exception):
+    """Somebody else's write came first, to this record or to an item that was to be written with it."""
+
+    def __init__(self, current: Item | None) -> None:
+        self.current = current
+
+
+class NewerFormat(Exception):
+    """A later release wrote this item. Rewriting it here could drop what that release needs."""
+
+
+class Records(Generic[R]):
+    model: type[R]
+    due_shards: ClassVar[int] = 1
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+
+    def _key(self, record_id: str) -> Item:
+        return {"id": record_id}
+
+    def _attributes(self, record: R) -> Item:
+        """What the table's indexes and its TTL need."""
+        return {}
+
+    def get(self, record_id: str) -> R | None:
+        item = self._table.get(self._key(record_id))
+        return self.parse(item) if item else None
+
+    def get_many(self, record_ids: Sequence[str]) -> dict[str, R]:
+        items = self._table.get_many([self._key(each) for each in dict.fromkeys(record_ids)])
+        return {item["id"]: self.parse(item) for item in items}
+
+    def parse(self, item: Item) -> R:
+        if item["format"] > FORMAT:
+            raise NewerFormat(f"{item['id']} has format {item['format']}")
+        return self.model.model_validate_json(item["body"])
+
+    def save(self, record: R, *also: Write) -> R:
+        """Write the next version of a record, or its first, and `also` in the same transaction."""
+        nonce = secrets.token_hex(6)
+        saved = record.replace(
+            version=record.version + 1, recent_writes=(*record.recent_writes, nonce)[-_WRITES_REMEMBERED:]
+        )
+        if record.version:
+            write = self._table.put(self._item(saved), "#version = :version", version=record.version)
+        else:
+            write = self._table.put(self._item(saved), "attribute_not_exists(#id)")
+        try:
+            self._table.commit(write, *also)
+        except ConditionFailed as failure:
+            current = failure.found.get(0)
+            # A resent write fails its own condition. Its nonce on the item shows that the first copy won.
+            if current is None or nonce not in self.parse(current).recent_writes:
+                raise Outdated(current) from None
+        return saved
+
+    def change(
+        self, record: R, step: Callable[[R], R | None], also: Callable[[R], Sequence[Write]] = lambda _: ()
+    ) -> R | None:
+        """Apply `step` to the latest version of the record. None if the step no longer applies."""
+        for attempt in range(_ATTEMPTS):
+            if (changed := step(record)) is None:
+                return None
+            try:
+                return self.save(changed, *also(changed))
+            except Outdated as outdated:
+                record = self.parse(outdated.current) if outdated.current else record
+            if attempt:
+                pause(attempt)
+        raise Contended
+
+    def overdue(self, shard: int, now: int) -> Iterator[str]:
+        condition = "#due_shard = :shard AND #due_at <= :now"
+        return (item["id"] for item in self._table.query(condition, index="by_due", shard=shard, now=now))
+
+    def _item(self, record: R) -> Item:
+        due_at = record.due_at
+        return {
+            **self._key(record.id),
+            **self._attributes(record),
+            "format": FORMAT,
+            "version": record.version,
+            "body": record.model_dump_json(exclude_defaults=True),
+            "due_at": due_at,
+            "due_shard": None if due_at is None else shard_of(record.id, self.due_shards),
+            # The stream's filter passes only writes that have this to the relay.
+            "announce": "yes" if record.newest_events else None,
+        }
+
+
+def shard_of(record_id: str, shards: int) -> int:
+    return int(digest(record_id), 16) % shards
+
+
+def ttl(at: int | None) -> int | None:
+    return None if at is None else at // 1000 + 1

@@ -1,0 +1,76 @@
+"""The Tools table: the applied configuration, the catalogs and the suspensions.
+
+All that is in force shares one partition, so that one consistent query reads the whole of it.
+"""
+
+from dataclasses import dataclass, field
+
+from callgate.aws.dynamo import Item, Table, Write
+from callgate.domain.catalog import Catalog
+from callgate.domain.config import AppliedConfig
+from callgate.domain.limits import DAY
+from callgate.domain.suspension import Suspension
+from callgate.store.records import FORMAT, R, Records, ttl
+
+CONFIG_ID = "config"
+
+_LIVE = "live"
+
+
+class _LiveRecords(Records[R]):
+    def _key(self, record_id: str) -> Item:
+        return {"scope": _LIVE, "id": record_id}
+
+
+class Configs(_LiveRecords[AppliedConfig]):
+    model = AppliedConfig
+
+    def remember(self, applied: AppliedConfig) -> Write:
+        """The entry that ties a version's number, as audit events give it, to its document for good."""
+        key = {"scope": "history", "id": f"{applied.number:010}"}
+        return self._table.put(
+            {**key, "format": FORMAT, "document": applied.document, "applied_at": applied.updated_at}
+        )
+
+
+class Catalogs(_LiveRecords[Catalog]):
+    model = Catalog
+
+    def of(self, server: str, now: int) -> Catalog:
+        catalog_id = f"catalog_{server}"
+        return self.get(catalog_id) or Catalog(id=catalog_id, server=server, created_at=now, updated_at=now)
+
+
+class Suspensions(_LiveRecords[Suspension]):
+    model = Suspension
+
+    def _attributes(self, suspension: Suspension) -> Item:
+        return {"ttl": ttl(suspension.updated_at + DAY if suspension.lifted and not suspension.outbox else None)}
+
+
+@dataclass
+class Live:
+    config: AppliedConfig | None = None
+    catalogs: dict[str, Catalog] = field(default_factory=dict)
+    suspensions: list[Suspension] = field(default_factory=list)
+
+
+class Tools:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self.configs = Configs(table)
+        self.catalogs = Catalogs(table)
+        self.suspensions = Suspensions(table)
+
+    def live(self) -> Live:
+        live = Live()
+        for item in self._table.query("#scope = :scope", scope=_LIVE, page_size=1000):
+            kind = item["id"].partition("_")[0]
+            if kind == CONFIG_ID:
+                live.config = self.configs.parse(item)
+            elif kind == "catalog":
+                catalog = self.catalogs.parse(item)
+                live.catalogs[catalog.server] = catalog
+            elif kind == "suspension" and not (suspension := self.suspensions.parse(item)).lifted:
+                live.suspensions.append(suspension)
+        return live

@@ -1,0 +1,95 @@
+"""The HTTP transport under the MCP SDK. It knows whether a `tools/call` has left, and lets none leave twice."""
+
+import json
+import ssl
+from collections.abc import AsyncIterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import httpx2
+
+from callgate.domain.limits import MAX_RESULT_BYTES, MIB
+
+# Escapes can make a result three times as long on the wire as it is when stored.
+MAX_WIRE_BYTES = 3 * MAX_RESULT_BYTES + MIB
+# Below the 5 s after which many servers close an idle connection: a request that crosses the close ends as unknown.
+_KEEP_ALIVE_SECS = 3
+
+
+@dataclass
+class Exchange:
+    """What became of one `tools/call`."""
+
+    headers: dict[str, str] = field(default_factory=dict)
+    attempted: bool = False
+    sent: bool = False
+    status: int | None = None
+    too_large: bool = False
+
+
+class Wire(httpx2.AsyncBaseTransport):
+    def __init__(self, tls: ssl.SSLContext) -> None:
+        self._inner = httpx2.AsyncHTTPTransport(verify=tls, limits=httpx2.Limits(keepalive_expiry=_KEEP_ALIVE_SECS))
+        self._moved: dict[httpx2.URL, httpx2.URL] = {}
+        self.exchange: Exchange | None = None
+        self.last_status: int | None = None
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        if request.method == "GET" and "last-event-id" not in request.headers:
+            # We use no server notifications, and a frozen function could not keep their stream alive.
+            return httpx2.Response(405)
+        request.url = self._moved.get(request.url, request.url)
+        is_call = request.method == "POST" and json.loads(await request.aread()).get("method") == "tools/call"
+        exchange = self._begin(request) if is_call else Exchange()
+        response = await self._inner.handle_async_request(request)
+        self.last_status = exchange.status = response.status_code
+        self._note_redirect(request, response)
+        if isinstance(response.stream, httpx2.AsyncByteStream):
+            response.stream = _Capped(response.stream, self.exchange or exchange)
+        return response
+
+    def _begin(self, request: httpx2.Request) -> Exchange:
+        exchange = self.exchange
+        if exchange is None or exchange.attempted:
+            # The SDK follows a 307 by posting again, and nothing says that the first post had no effect.
+            raise httpx2.TooManyRedirects("a tool call is never sent twice", request=request)
+        exchange.attempted = True
+
+        async def trace(event: str, _: Any) -> None:
+            if event.endswith("send_request_headers.started"):
+                if self.exchange is not exchange:
+                    # The call was given up as not sent while it was still connecting, so it must stay unsent.
+                    raise httpx2.ConnectError("the call was given up", request=request)
+                exchange.sent = True
+
+        request.extensions["trace"] = trace
+        request.headers.update(exchange.headers)
+        return exchange
+
+    def _note_redirect(self, request: httpx2.Request, response: httpx2.Response) -> None:
+        """Learn from the handshake that, say, /mcp is really /mcp/, so that calls go straight there."""
+        if response.status_code in (307, 308) and "location" in response.headers:
+            target = request.url.join(response.headers["location"])
+            if (target.scheme, target.netloc) == (request.url.scheme, request.url.netloc):
+                self._moved[request.url] = target
+
+    async def aclose(self) -> None:
+        await self._inner.aclose()
+
+
+class _Capped(httpx2.AsyncByteStream):
+    def __init__(self, stream: httpx2.AsyncByteStream, exchange: Exchange) -> None:
+        self._stream = stream
+        self._exchange = exchange
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        received = 0
+        async for chunk in self._stream:
+            received += len(chunk)
+            if received > MAX_WIRE_BYTES:
+                self._exchange.too_large = True
+                raise httpx2.ReadError("the answer is too large")
+            yield chunk
+
+    async def aclose(self) -> None:
+        await self._stream.aclose()

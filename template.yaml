@@ -1,0 +1,459 @@
+AWSTemplateFormatVersion: "2010-09-09"
+Transform: AWS::Serverless-2016-10-31
+Description: Callgate checks, approves, runs once and audits the tool calls of AI agents.
+
+# This is the only description of the system: `callgate dev` builds its local stack from it.
+
+Parameters:
+  IntakeConcurrency:
+    Type: Number
+    Default: 200
+    MinValue: 0
+    Description: >-
+      Most agent requests served at once, so that waiting requests cannot take the capacity of the work that they wait
+      for. 0 sets no cap, which an account with a low concurrency quota needs.
+
+Conditions:
+  CapIntake: !Not [!Equals [!Ref IntakeConcurrency, 0]]
+
+Globals:
+  Function:
+    Runtime: python3.13
+    Architectures: [arm64]
+    Handler: app.handler
+    MemorySize: 512
+    Timeout: 30
+    Layers: [!Ref CoreLayer]
+    Environment:
+      Variables:
+        CALLGATE_CALLS_TABLE: !Ref ToolRequests
+        CALLGATE_KEYS_TABLE: !Ref Idempotency
+        CALLGATE_BREAKERS_TABLE: !Ref Breakers
+        CALLGATE_TOOLS_TABLE: !Ref Tools
+        CALLGATE_AUDIT_TABLE: !Ref Audit
+        CALLGATE_EXECUTION_QUEUE: !Ref ExecutionQueue
+        CALLGATE_AUDIT_QUEUE: !Ref AuditQueue
+        CALLGATE_APPROVAL_WORKFLOW: !Ref ApprovalWorkflow
+        CALLGATE_BUCKET: !Ref Bucket
+        CALLGATE_CREDENTIALS_KEY: !GetAtt CredentialsKey.Arn
+        CALLGATE_DIGEST_SECRET: !Ref DigestSecret
+
+Resources:
+  # ---------------------------------------------------------------- functions
+
+  CoreLayer:
+    Type: AWS::Serverless::LayerVersion
+    Metadata: {BuildMethod: python3.13, BuildArchitecture: arm64}
+    Properties:
+      ContentUri: layers/core
+      CompatibleRuntimes: [python3.13]
+      CompatibleArchitectures: [arm64]
+
+  Api:
+    Type: AWS::Serverless::HttpApi
+
+  Intake:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: functions/intake
+      ReservedConcurrentExecutions: !If [CapIntake, !Ref IntakeConcurrency, !Ref AWS::NoValue]
+      Events:
+        Health: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /healthz}}
+        CallTool: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: /v1/tools/call}}
+        GetCall: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: "/v1/calls/{call_id}"}}
+        Cancel: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/v1/operations/{operation_id}/cancel"}}
+        ListCapabilities: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /v1/capabilities}}
+        GetCapability: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: "/v1/capabilities/{capability_id}"}}
+        AnythingElse: {Type: HttpApi, Properties: {ApiId: !Ref Api}}
+      Policies:
+        - !Ref ReadConfigPolicy
+        - !Ref ChangeCallsPolicy
+        - !Ref WritePayloadsPolicy
+        - Statement:
+            - {Effect: Allow, Action: [dynamodb:GetItem, dynamodb:PutItem], Resource: !GetAtt Idempotency.Arn}
+            - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: !GetAtt ToolRequests.Arn}
+            - {Effect: Allow, Action: dynamodb:Query, Resource: !Sub "${ToolRequests.Arn}/index/by_request"}
+            - {Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Ref DigestSecret}
+
+  Executor:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: functions/executor
+      MemorySize: 1024  # a result may be 32 MiB, and is held several times over while it is parsed
+      Timeout: 900
+      Events:
+        Work:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt ExecutionQueue.Arn
+            BatchSize: 1  # one call may take 14 minutes, and must not hold up another
+            FunctionResponseTypes: [ReportBatchItemFailures]
+      Policies:
+        - !Ref ReadConfigPolicy
+        - !Ref ChangeCallsPolicy
+        - !Ref WritePayloadsPolicy
+        - !Ref ReadSecretsPolicy
+        - Statement:
+            - {Effect: Allow, Action: [dynamodb:GetItem, dynamodb:PutItem], Resource: [!GetAtt Breakers.Arn, !GetAtt Tools.Arn]}
+            - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/catalog/*"}
+            - Effect: Allow
+              Action: kms:Decrypt
+              Resource: !GetAtt CredentialsKey.Arn
+              Condition: {StringEquals: {"kms:EncryptionContext:purpose": upstream}}
+
+  ApprovalCallback:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: functions/approval_callback
+      Events:
+        List: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /v1/approvals}}
+        Get: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: "/v1/approvals/{approval_id}"}}
+        Approve: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/v1/approvals/{approval_id}/approve"}}
+        Reject: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/v1/approvals/{approval_id}/reject"}}
+        Workflow:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt ApprovalQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+      Policies:
+        - !Ref ReadConfigPolicy
+        - !Ref ChangeCallsPolicy
+        - !Ref WritePayloadsPolicy
+        - Statement:
+            - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: !GetAtt ToolRequests.Arn}
+            - {Effect: Allow, Action: dynamodb:Query, Resource: !Sub "${ToolRequests.Arn}/index/by_approval"}
+            - {Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Ref DigestSecret}
+
+  Console:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: functions/console
+      Events:
+        ListCalls: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /v1/calls}}
+        Resolve: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/v1/calls/{call_id}/resolve"}}
+        Suspend: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: /v1/suspensions}}
+        ListSuspensions: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /v1/suspensions}}
+        Lift: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: DELETE, Path: "/v1/suspensions/{suspension_id}"}}
+        ListServers: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /v1/servers}}
+        ResetBreaker: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/v1/servers/{server_id}/reset"}}
+        ListEvents: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /v1/audit/events}}
+        GetEvent: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: "/v1/audit/events/{event_id}"}}
+      Policies:
+        - !Ref ReadConfigPolicy
+        - !Ref ChangeCallsPolicy
+        - Statement:
+            - {Effect: Allow, Action: [dynamodb:GetItem, dynamodb:PutItem], Resource: [!GetAtt Breakers.Arn, !GetAtt Tools.Arn]}
+            - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: [!GetAtt ToolRequests.Arn, !GetAtt Breakers.Arn]}
+            - {Effect: Allow, Action: dynamodb:Query, Resource: !Sub "${ToolRequests.Arn}/index/by_state"}
+            - Effect: Allow
+              Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query]
+              Resource: [!GetAtt Audit.Arn, !Sub "${Audit.Arn}/index/by_chain"]
+
+  Relay:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: functions/relay
+      Events:
+        # Giving up on a batch loses nothing: events stay on their item until they are logged, and the sweeper resends them.
+        CallChanges:
+          Type: DynamoDB
+          Properties:
+            Stream: !GetAtt ToolRequests.StreamArn
+            StartingPosition: TRIM_HORIZON
+            BatchSize: 100
+            MaximumRetryAttempts: 5
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            FilterCriteria: {Filters: [{Pattern: '{"dynamodb": {"NewImage": {"announce": {"S": ["yes"]}}}}'}]}
+            DestinationConfig: {OnFailure: {Type: SQS, Destination: !GetAtt DeadLetters.Arn}}
+        BreakerChanges:
+          Type: DynamoDB
+          Properties:
+            Stream: !GetAtt Breakers.StreamArn
+            StartingPosition: TRIM_HORIZON
+            BatchSize: 100
+            MaximumRetryAttempts: 5
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            FilterCriteria: {Filters: [{Pattern: '{"dynamodb": {"NewImage": {"announce": {"S": ["yes"]}}}}'}]}
+            DestinationConfig: {OnFailure: {Type: SQS, Destination: !GetAtt DeadLetters.Arn}}
+        ToolChanges:
+          Type: DynamoDB
+          Properties:
+            Stream: !GetAtt Tools.StreamArn
+            StartingPosition: TRIM_HORIZON
+            BatchSize: 100
+            MaximumRetryAttempts: 5
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            FilterCriteria: {Filters: [{Pattern: '{"dynamodb": {"NewImage": {"announce": {"S": ["yes"]}}}}'}]}
+            DestinationConfig: {OnFailure: {Type: SQS, Destination: !GetAtt DeadLetters.Arn}}
+      Policies:
+        - !Ref ReadConfigPolicy
+        - Statement:
+            - {Effect: Allow, Action: sqs:SendMessage, Resource: !GetAtt AuditQueue.Arn}
+
+  AuditWriter:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: functions/audit_writer
+      Events:
+        Events:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt AuditQueue.Arn
+            BatchSize: 10
+            FunctionResponseTypes: [ReportBatchItemFailures]
+      Policies:
+        - !Ref ReadConfigPolicy
+        - Statement:
+            - Effect: Allow
+              Action: [dynamodb:GetItem, dynamodb:PutItem]
+              Resource: [!GetAtt Audit.Arn, !GetAtt ToolRequests.Arn, !GetAtt Breakers.Arn, !GetAtt Tools.Arn]
+            - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/payloads/*"}
+
+  Sweeper:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: functions/sweeper
+      Timeout: 60
+      Events:
+        EveryMinute: {Type: Schedule, Properties: {Schedule: rate(1 minute)}}
+      Policies:
+        - !Ref ReadConfigPolicy
+        - !Ref ChangeCallsPolicy
+        - Statement:
+            - {Effect: Allow, Action: [dynamodb:GetItem, dynamodb:PutItem], Resource: [!GetAtt Breakers.Arn, !GetAtt Tools.Arn]}
+            - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: !GetAtt ToolRequests.Arn}
+            - Effect: Allow
+              Action: dynamodb:Query
+              Resource:
+                - !Sub "${ToolRequests.Arn}/index/by_due"
+                - !Sub "${ToolRequests.Arn}/index/by_state"
+                - !Sub "${Breakers.Arn}/index/by_due"
+                - !Sub "${Tools.Arn}/index/by_due"
+            - {Effect: Allow, Action: sqs:SendMessage, Resource: !GetAtt AuditQueue.Arn}
+
+  ApprovalWorkflow:
+    Type: AWS::Serverless::StateMachine
+    Properties:
+      DefinitionUri: functions/approval.asl.json
+      DefinitionSubstitutions:
+        Partition: !Ref AWS::Partition
+        ApprovalQueueUrl: !Ref ApprovalQueue
+        ExecutionQueueUrl: !Ref ExecutionQueue
+      Policies:
+        - Statement:
+            - {Effect: Allow, Action: sqs:SendMessage, Resource: [!GetAtt ApprovalQueue.Arn, !GetAtt ExecutionQueue.Arn]}
+
+  # ---------------------------------------------------------------- permissions that functions share
+
+  ReadConfigPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Action: dynamodb:Query, Resource: !GetAtt Tools.Arn}
+          - {Effect: Allow, Action: s3:GetObject, Resource: [!Sub "${Bucket.Arn}/config/*", !Sub "${Bucket.Arn}/catalog/*"]}
+
+  # Whoever commits a transition also does what the new state asks for.
+  ChangeCallsPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Action: [dynamodb:GetItem, dynamodb:PutItem], Resource: !GetAtt ToolRequests.Arn}
+          - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/payloads/*"}
+          - {Effect: Allow, Action: sqs:SendMessage, Resource: !GetAtt ExecutionQueue.Arn}
+          - {Effect: Allow, Action: [states:StartExecution, states:SendTaskSuccess], Resource: !Ref ApprovalWorkflow}
+
+  WritePayloadsPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/payloads/*"}
+
+  # ${secret:NAME} reaches only the secrets that are tagged for this stack.
+  ReadSecretsPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Allow
+            Action: secretsmanager:GetSecretValue
+            Resource: !Sub "arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:*"
+            Condition: {StringEquals: {"aws:ResourceTag/callgate": !Ref AWS::StackName}}
+
+  # ---------------------------------------------------------------- queues
+  # A message stays invisible for six times its function's time-out. Recovery does not wait for that: the sweeper resends.
+
+  ExecutionQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      VisibilityTimeout: 5400
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetters.Arn, maxReceiveCount: 5}
+
+  ApprovalQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      VisibilityTimeout: 180
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetters.Arn, maxReceiveCount: 5}
+
+  AuditQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      FifoQueue: true
+      VisibilityTimeout: 180
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt AuditDeadLetters.Arn, maxReceiveCount: 5}
+
+  DeadLetters:
+    Type: AWS::SQS::Queue
+    Properties:
+      MessageRetentionPeriod: 1209600
+
+  AuditDeadLetters:
+    Type: AWS::SQS::Queue
+    Properties:
+      FifoQueue: true
+      MessageRetentionPeriod: 1209600
+
+  # ---------------------------------------------------------------- data
+
+  ToolRequests:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      KeySchema: [{AttributeName: id, KeyType: HASH}]
+      AttributeDefinitions:
+        - {AttributeName: id, AttributeType: S}
+        - {AttributeName: position, AttributeType: S}
+        - {AttributeName: session_key, AttributeType: S}
+        - {AttributeName: state_key, AttributeType: S}
+        - {AttributeName: approval_key, AttributeType: S}
+        - {AttributeName: request_key, AttributeType: S}
+        - {AttributeName: due_shard, AttributeType: "N"}
+        - {AttributeName: due_at, AttributeType: "N"}
+      GlobalSecondaryIndexes:
+        - IndexName: by_session
+          KeySchema: [{AttributeName: session_key, KeyType: HASH}, {AttributeName: position, KeyType: RANGE}]
+          Projection: {ProjectionType: KEYS_ONLY}
+        - IndexName: by_state
+          KeySchema: [{AttributeName: state_key, KeyType: HASH}, {AttributeName: position, KeyType: RANGE}]
+          Projection: {ProjectionType: KEYS_ONLY}
+        - IndexName: by_approval
+          KeySchema: [{AttributeName: approval_key, KeyType: HASH}, {AttributeName: position, KeyType: RANGE}]
+          Projection: {ProjectionType: KEYS_ONLY}
+        - IndexName: by_request
+          KeySchema: [{AttributeName: request_key, KeyType: HASH}, {AttributeName: position, KeyType: RANGE}]
+          Projection: {ProjectionType: KEYS_ONLY}
+        - IndexName: by_due
+          KeySchema: [{AttributeName: due_shard, KeyType: HASH}, {AttributeName: due_at, KeyType: RANGE}]
+          Projection: {ProjectionType: KEYS_ONLY}
+      StreamSpecification: {StreamViewType: NEW_IMAGE}
+      TimeToLiveSpecification: {AttributeName: ttl, Enabled: true}
+      PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
+
+  Idempotency:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      KeySchema: [{AttributeName: id, KeyType: HASH}]
+      AttributeDefinitions: [{AttributeName: id, AttributeType: S}]
+      TimeToLiveSpecification: {AttributeName: ttl, Enabled: true}
+      PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
+
+  Breakers:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      KeySchema: [{AttributeName: id, KeyType: HASH}]
+      AttributeDefinitions:
+        - {AttributeName: id, AttributeType: S}
+        - {AttributeName: due_shard, AttributeType: "N"}
+        - {AttributeName: due_at, AttributeType: "N"}
+      GlobalSecondaryIndexes:
+        - IndexName: by_due
+          KeySchema: [{AttributeName: due_shard, KeyType: HASH}, {AttributeName: due_at, KeyType: RANGE}]
+          Projection: {ProjectionType: KEYS_ONLY}
+      StreamSpecification: {StreamViewType: NEW_IMAGE}
+      TimeToLiveSpecification: {AttributeName: ttl, Enabled: true}
+      PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
+
+  Tools:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      KeySchema: [{AttributeName: scope, KeyType: HASH}, {AttributeName: id, KeyType: RANGE}]
+      AttributeDefinitions:
+        - {AttributeName: scope, AttributeType: S}
+        - {AttributeName: id, AttributeType: S}
+        - {AttributeName: due_shard, AttributeType: "N"}
+        - {AttributeName: due_at, AttributeType: "N"}
+      GlobalSecondaryIndexes:
+        - IndexName: by_due
+          KeySchema: [{AttributeName: due_shard, KeyType: HASH}, {AttributeName: due_at, KeyType: RANGE}]
+          Projection: {ProjectionType: KEYS_ONLY}
+      StreamSpecification: {StreamViewType: NEW_IMAGE}
+      TimeToLiveSpecification: {AttributeName: ttl, Enabled: true}
+      PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
+
+  Audit:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      KeySchema: [{AttributeName: pk, KeyType: HASH}, {AttributeName: seq, KeyType: RANGE}]
+      AttributeDefinitions:
+        - {AttributeName: pk, AttributeType: S}
+        - {AttributeName: seq, AttributeType: "N"}
+        - {AttributeName: chain_key, AttributeType: S}
+        - {AttributeName: position, AttributeType: S}
+      GlobalSecondaryIndexes:
+        - IndexName: by_chain
+          KeySchema: [{AttributeName: chain_key, KeyType: HASH}, {AttributeName: position, KeyType: RANGE}]
+          Projection: {ProjectionType: ALL}
+      PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
+
+  Bucket:
+    Type: AWS::S3::Bucket
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      PublicAccessBlockConfiguration:
+        {BlockPublicAcls: true, BlockPublicPolicy: true, IgnorePublicAcls: true, RestrictPublicBuckets: true}
+      LifecycleConfiguration:
+        Rules:
+          # The longest that a call can wait, plus the longest that a key can then replay it.
+          - {Id: payloads, Status: Enabled, Prefix: payloads/, ExpirationInDays: 125}
+
+  CredentialsKey:
+    Type: AWS::KMS::Key
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      Description: Encrypts the credentials in Callgate's configuration.
+      EnableKeyRotation: true
+
+  DigestSecret:
+    Type: AWS::SecretsManager::Secret
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      Description: Keys the digests of arguments, so that redacted values cannot be guessed from the audit log.
+      GenerateSecretString: {PasswordLength: 64, ExcludePunctuation: true}
+
+Outputs:
+  ApiUrl:
+    Value: !Sub "https://${Api}.execute-api.${AWS::Region}.${AWS::URLSuffix}"

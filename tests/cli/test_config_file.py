@@ -1,0 +1,131 @@
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from callgate_cli.config_file import ConfigError, load
+from callgate_cli.main import app
+
+FIELDS = {
+    "mcpServers": {"crm": {"url": "https://crm.example/mcp//x", "headers": {"X-Key": "${env:KEY}"}}},
+    "policy": {"requireApproval": ["crm.😀*"]},
+    "principals": {"no": {"key": "k", "roles": ["agent"]}},
+}
+AS_JSON = json.dumps(FIELDS, indent="\t")
+AS_YAML = """\
+mcpServers:
+  crm: &crm
+    url: https://crm.example/mcp//x   # a comment
+    headers: {X-Key: "${env:KEY}"}
+policy:
+  requireApproval: [crm.😀*]
+principals:
+  no: {<<: {roles: [agent], key: other}, key: k}
+"""
+
+
+@pytest.fixture
+def read(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def read(content):
+        file = tmp_path.relative_to(tmp_path) / "file"
+        file.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return load(file, {"KEY": "s3cret"})
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        AS_YAML,
+        AS_YAML.replace("\n", "\r\n").encode("utf-8-sig"),
+        AS_YAML.encode("utf-16"),
+        AS_JSON.encode("utf-16-le"),
+        json.dumps(FIELDS, separators=(",", ":")),
+        "// mine\n" + AS_JSON.replace('"agent"', '"agent", /* "admin" */').replace("mcpServers", "servers"),
+    ],
+)
+def test_a_file_means_the_same_however_it_was_saved(read, content):
+    config, warnings = read(content)
+
+    assert (config, warnings) == read(AS_JSON)
+    assert config.mcp_servers["crm"].headers == {"X-Key": "s3cret"}
+    assert config.policy.require_approval == ("crm.😀*",)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (
+            "policy:\n  requireAproval: [a]",
+            "file:2: policy.requireAproval: is not a known key; did you mean requireApproval?",
+        ),
+        (
+            "principals:\n  a:\n    keys:\n    - sha265: x",
+            "file:4: principals.a.keys[0].sha265: is not a known key; did you mean sha256?",
+        ),
+        ("policy: {deny: [a]}\npolicy: {}", "file:2: policy: is given twice"),
+        ("policy:\n  deny: a.*", "file:2: policy.deny: must be a list"),
+        ("policy:\n  deny:", "file:2: policy.deny: must be a list"),
+        ("policy:\n  deny: ['a.b ']", "file:2: policy.deny[0]: must be 1 to 255 printable characters"),
+        ("policy:\n  deny: [*.wipe]", "file:2: found undefined alias"),
+        ("toolTimeoutMs: 900000", "file:1: toolTimeoutMs: Input should be less than or equal to 840000"),
+        ("toolTimeoutMs: true", "file:1: toolTimeoutMs: must be a number"),
+        ("toolTimeoutMs: !!int x", "file:1: toolTimeoutMs: is not a valid"),
+        ("mcpServers:\n  a: {url: 'ftp://s3cret'}", "file:2: mcpServers.a.url: must be a URL"),
+        (
+            "mcpServers:\n  a: {url: 'http://a', headers: {K: \"s3cret\\nX: y\"}}",
+            "file:2: mcpServers.a.headers.K: must be printable",
+        ),
+        ("mcpServers:\n  a: {command: npx}", "file:2: mcpServers.a.command: is not supported by this release"),
+        (
+            "mcpServers: {a: {url: 'http://a'}, a.b: {url: 'http://a'}}",
+            "the tools of a.b could not be told from those of a",
+        ),
+        ("capabilityAliases: {crm.a: b}", "crm.a must be <server>.<tool>"),
+        ("connectors: {}", "file:1: connectors: is not supported by this release"),
+        (
+            "principals:\n  a: {key: '${env:UNSET}'}",
+            "file:2: principals.a.key: the environment variable UNSET is not set",
+        ),
+        ("principals:\n  a: {key: '${KEY}'}", "file:2: principals.a.key: ${KEY} is not understood"),
+        ("principals:\n  a: {key: '${secret:a}'}", "file:2: principals.a.key: is hashed when the file is applied"),
+        ("principals: {a: {key: s3cret}, b: {key: s3cret}}", "a and b have the same key"),
+        ("principals:\n  a: {key: s3cret\n", "file:3: while parsing a flow mapping"),
+        ("a: &a {b: *a}", "is nested too deeply, or contains itself"),
+        ("", "file:1: expected a mapping"),
+        (b"# caf\xe9", "file:1: this is not UTF-8"),
+    ],
+)
+def test_an_error_names_the_line_and_the_key_and_no_credential(read, content, message):
+    with pytest.raises(ConfigError) as error:
+        read(content)
+
+    assert message in str(error.value)
+    assert "s3cret" not in str(error.value)
+
+
+def test_a_desktop_clients_file_loads_with_warnings(read):
+    servers = {"a": {"type": "http", "url": "https://a.example"}, "off": {"command": "npx", "disabled": True}}
+
+    config, warnings = read(json.dumps({"mcpServers": servers, "globalShortcut": ""}))
+
+    assert list(config.mcp_servers) == ["a"]
+    assert [warning.split(": ")[1] for warning in warnings[:3]] == [
+        "mcpServers.off",
+        "globalShortcut",
+        "mcpServers.a.type",
+    ]
+
+
+def test_validate_exits_with_1_for_a_file_that_is_not_there(tmp_path):
+    (tmp_path / "good.yaml").write_text("principals: {a: {key: k}}")
+
+    good, missing = (
+        CliRunner().invoke(app, ["config", "validate", str(tmp_path / name)]) for name in ("good.yaml", "gone")
+    )
+
+    assert (good.exit_code, missing.exit_code) == (0, 1)
+    assert "gone: No such file" in missing.stderr

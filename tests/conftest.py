@@ -1,0 +1,53 @@
+import pytest
+from hypothesis import settings
+
+from callgate_cli.local import emulator
+from tests.support.people import configuration
+from tests.support.rig import Rig
+from tests.support.upstream import Upstream
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def aws():
+    """From here on boto3 has dummy credentials, and reaches only the emulator."""
+    return emulator.start()
+
+
+@pytest.fixture(scope="session")
+def shared_upstream():
+    with Upstream() as upstream:
+        yield upstream
+
+
+@pytest.fixture
+def upstream(shared_upstream):
+    shared_upstream.reset()
+    return shared_upstream
+
+
+@pytest.fixture
+def rig():
+    with Rig() as rig:
+        yield rig
+
+
+@pytest.fixture
+def configure(rig, upstream):
+    return lambda **sections: rig.apply(configuration(upstream, **sections))
+
+
+@pytest.fixture
+def open_rig(rig, configure):
+    """Every tool is allowed."""
+    configure()
+    return rig
+
+
+@pytest.fixture
+def gated_rig(rig, configure):
+    """`pay` needs approval, and `wipe` is denied."""
+    configure(policy={"requireApproval": ["bank.pay"], "deny": ["bank.wipe"], "redactKeys": ["ssn"]})
+    return rig

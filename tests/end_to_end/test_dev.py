@@ -1,0 +1,87 @@
+"""The command itself: starting, stopping, and being installed."""
+
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import zipfile
+
+import psutil
+import pytest
+
+from callgate_cli import bundle
+from tests.support.dev import Dev
+from tests.support.people import configuration, error_of
+from tests.support.upstream import Upstream, closed_port
+
+
+def test_the_demo_shows_one_refund_for_two_requests():
+    shown = subprocess.run(
+        [sys.executable, bundle.ROOT / "examples" / "demo.py"], capture_output=True, text=True, check=True
+    )
+
+    assert "Refunds requested: 2. Refunds paid: 1." in shown.stdout
+    assert "approval_granted" in shown.stdout
+    assert "4242" not in shown.stdout.partition("4. A person")[2].partition("POST")[0]
+
+
+def test_a_wheel_serves_the_example_away_from_the_checkout_and_ctrl_c_ends_everything(tmp_path):
+    ignored = shutil.ignore_patterns(".*", "tests", "__pycache__")
+    source = shutil.copytree(bundle.ROOT, tmp_path / "source", ignore=ignored)
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=source, check=True)
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path / "installed")
+    shutil.rmtree(source)
+    real_looking = {
+        "AWS_PROFILE": "production",
+        "AWS_REGION": "eu-west-1",
+        "AWS_ENDPOINT_URL_DYNAMODB": "http://127.0.0.1:9",
+    }
+
+    with Dev(tmp_path, env={"PYTHONPATH": str(tmp_path / "installed"), **real_looking}) as dev:
+        assert dev.person("demo-agent").call("shop.lookup_order", {"order_id": "A-1001"}).json()["ok"]
+        assert "demo-approver-key" in dev.output
+        children = dev.children
+        assert any("installed/callgate_cli/bundled" in " ".join(child.cmdline()) for child in children)
+        listening = [
+            each for process in [psutil.Process(dev.process.pid), *children] for each in process.net_connections()
+        ]
+        assert {each.laddr.ip for each in listening} == {"127.0.0.1"}
+
+        dev.process.send_signal(signal.SIGINT)
+
+        assert dev.process.wait(30) == 0
+        assert not [child for child in children if child.is_running()]
+        assert "Traceback" not in dev.output
+
+
+def test_it_starts_with_servers_that_are_down_or_hang_and_sigterm_ends_a_busy_stack(tmp_path, upstream):
+    port = closed_port()
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        fields = configuration(upstream, server={"headers": {"X-Key": "${secret:bank}"}})
+        fields["mcpServers"]["late"] = {"url": f"http://127.0.0.1:{port}/mcp"}
+        fields["mcpServers"]["hung"] = {"url": f"http://127.0.0.1:{silent.getsockname()[1]}/mcp"}
+        with Dev(tmp_path, fields, options=["--secret", "bank=a=b"]) as dev:
+            assert dev.person(None).get("/healthz").status_code == 200
+            assert error_of(dev.agent.call("late.echo")) == (503, "SERVER_UNREACHABLE", "not_started")
+            with Upstream(port=port):
+                assert dev.agent.call("late.echo").status_code == 200
+            assert dev.agent.call("sleep", {"secs": 60}, headers={"Prefer": "wait=2"}).status_code == 202
+            assert upstream.runs[0].headers["x-key"] == "a=b"
+            children = dev.children
+
+            dev.process.terminate()
+
+            assert dev.process.wait(30) == 0
+            assert not [child for child in children if child.is_running()]
+
+
+@pytest.mark.parametrize(("text", "message"), [("polcy: {}", "did you mean policy?"), ("{}", "Address already in use")])
+def test_it_says_why_it_cannot_start(tmp_path, text, message):
+    (tmp_path / "file").write_text(text)
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        options = ["--config", tmp_path / "file", "--port", str(taken.getsockname()[1])]
+        ended = subprocess.run([sys.executable, "-m", "callgate_cli", "dev", *options], capture_output=True, text=True)
+
+    assert ended.returncode == 1
+    assert message in ended.stderr

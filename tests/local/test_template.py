@@ -1,0 +1,73 @@
+import json
+import tomllib
+
+import pytest
+
+from callgate.api.errors import STATUS
+from callgate.api.surface import MODULES, routes_of
+from callgate.domain import limits
+from callgate.domain.errors import Code
+from callgate_cli import bundle
+from callgate_cli.local import template
+from callgate_cli.local.deployment import Deployment
+from tests.support.permissions import allows
+
+
+def test_the_template_sends_each_route_to_the_function_that_has_it(rig):
+    declared = {
+        (f.name, route["Method"], route["Path"]) for f, route in rig.deployment.events("HttpApi") if "Path" in route
+    }
+
+    assert declared == {(name, route.method, route.path) for name in MODULES for route in routes_of(name)}
+
+
+def test_every_code_has_a_status():
+    assert STATUS.keys() == set(Code)
+
+
+def test_each_queue_has_dead_letters_and_outwaits_its_function(rig):
+    sqs = rig.deployment.clients["sqs"]
+    for function, source in rig.deployment.events("SQS"):
+        url = sqs.get_queue_url(QueueName=source["Queue"].rpartition(":")[2])["QueueUrl"]
+        attributes = sqs.get_queue_attributes(QueueUrl=url, AttributeNames=["All"])["Attributes"]
+        assert int(attributes["VisibilityTimeout"]) >= 6 * function.timeout_secs
+        assert json.loads(attributes["RedrivePolicy"])["deadLetterTargetArn"]
+        assert source["FunctionResponseTypes"] == ["ReportBatchItemFailures"]
+
+
+def test_payloads_outlive_every_call_that_points_to_them():
+    [rule] = template.read(bundle.TEMPLATE)["Resources"]["Bucket"]["Properties"]["LifecycleConfiguration"]["Rules"]
+
+    assert rule["ExpirationInDays"] * limits.DAY > limits.MAX_CALL_AGE + limits.MAX_KEY_LIFETIME
+
+
+def test_only_one_function_writes_the_log_and_only_one_can_reach_an_upstream(rig):
+    def who_may(action, resource, purpose=None):
+        arn = rig.deployment.resources[resource]["Arn"]
+        return {name for name, function in rig.deployment.functions.items() if allows(function, action, arn, purpose)}
+
+    assert who_may("dynamodb:PutItem", "Audit") == {"audit_writer"}
+    assert who_may("dynamodb:UpdateItem", "Audit") == who_may("dynamodb:DeleteItem", "Audit") == set()
+    assert who_may("kms:Decrypt", "CredentialsKey", "upstream") == {"executor"}
+    assert not [each for f in rig.deployment.functions.values() for each in f.statements if "*" in str(each["Action"])]
+
+
+def test_the_layer_pins_what_the_tests_ran_with():
+    def pins(name):
+        return {line for line in (bundle.ROOT / name).read_text().splitlines() if not line.startswith("#")}
+
+    layer = pins("layers/core/requirements.txt")
+    needed = tomllib.loads((bundle.ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    only_for_the_command = {"rich", "ruamel.yaml", "typer"}
+
+    assert layer <= pins("constraints.txt")
+    assert {each.partition(">")[0].partition("[")[0].lower() for each in needed} - only_for_the_command <= {
+        pin.partition("==")[0] for pin in layer
+    }
+
+
+def test_a_resource_that_the_local_stack_does_not_know_stops_it(tmp_path):
+    (tmp_path / "template.yaml").write_text("Resources: {Cache: {Type: 'AWS::ElastiCache::CacheCluster'}}")
+
+    with pytest.raises(template.Unsupported, match=r"Cache.*AWS::ElastiCache::CacheCluster"):
+        Deployment(tmp_path / "template.yaml")

@@ -1,0 +1,6 @@
+// Preloaded into servers that would otherwise listen on every interface.
+const { Server } = require("node:net");
+const listen = Server.prototype.listen;
+Server.prototype.listen = function (port, ...rest) {
+  return listen.call(this, Number(port), "127.0.0.1", ...rest.filter((each) => typeof each === "function"));
+};

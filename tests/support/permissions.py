@@ -1,0 +1,43 @@
+"""Checks a function's AWS requests against the IAM statements that template.yaml gives it."""
+
+from fnmatch import fnmatchcase
+
+_ARN = "arn:aws:{}:us-east-1:123456789012:{}"
+
+
+def needs(service, operation, params):
+    """The (action, resource) pairs of a request."""
+    if operation == "TransactWriteItems":
+        writes = [write for item in params["TransactItems"] for write in item.items()]
+        return [need for action, request in writes for need in needs(service, f"{action}Item", request)]
+    match service:
+        case "dynamodb":
+            index = f"/index/{params['IndexName']}" if "IndexName" in params else ""
+            tables = params.get("RequestItems") or [params["TableName"]]
+            resources = [_ARN.format(service, f"table/{table}{index}") for table in tables]
+        case "sqs":
+            resources = [_ARN.format(service, params["QueueUrl"].rpartition("/")[2])]
+        case "s3":
+            resources = [f"arn:aws:s3:::{params['Bucket']}/{params['Key']}"]
+        case "kms":
+            resources = [params["KeyId"]]
+        case "secretsmanager":
+            name = params["SecretId"]
+            resources = [name if name.startswith("arn:") else _ARN.format(service, f"secret:{name}")]
+        case "stepfunctions":
+            service, resources = "states", [params.get("stateMachineArn")]  # a task token names no resource
+    return [(f"{service}:{operation}", resource) for resource in resources]
+
+
+def allows(function, action, resource, purpose=None):
+    def listed(value):
+        return value if isinstance(value, list) else [value]
+
+    def grants(statement):
+        purposes = statement.get("Condition", {}).get("StringEquals", {}).get("kms:EncryptionContext:purpose", purpose)
+        reaches = resource is None or any(fnmatchcase(resource, each) for each in listed(statement["Resource"]))
+        return action in listed(statement["Action"]) and reaches and purpose in listed(purposes)
+
+    # SAM itself lets a function manage the messages of a queue that it consumes.
+    own_queues = [event["Properties"]["Queue"] for event in function.events if event["Type"] == "SQS"]
+    return any(map(grants, function.statements)) or (action == "sqs:ChangeMessageVisibility" and resource in own_queues)

@@ -1,0 +1,255 @@
+"""The whole system in one process, one delivery at a time, under a clock that can jump.
+
+The template, the handlers, the state machine and the event sources are the ones that `callgate dev` uses. Only here
+nothing happens until a test says so, and every AWS request passes a tap, where it can be recorded or made to fail.
+"""
+
+import json
+import threading
+import time
+import uuid
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from unittest import mock
+
+import boto3
+import httpx2
+import time_machine
+from botocore.exceptions import ConnectionClosedError
+from botocore.httpsession import URLLib3Session
+from botocore.retries.standard import ExponentialBackoff
+
+from callgate.aws.dynamo import from_wire
+from callgate.domain.config import Config
+from callgate.services import configuration
+from callgate_cli import bundle
+from callgate_cli.local import emulator
+from callgate_cli.local.deployment import Deployment
+from callgate_cli.local.event_sources import EventSources
+from callgate_cli.local.http_api import HttpApi
+from callgate_cli.local.runtime import Context, InvocationFailed, load_handler
+from callgate_cli.local.stack import backend_of
+from tests.support import permissions
+from tests.support.people import NO_WAIT, People, Person
+
+
+class Died(BaseException):
+    """The instance is gone. Nothing that it does from here on reaches AWS."""
+
+
+@dataclass(eq=False)
+class AwsRequest:
+    function: str
+    service: str
+    operation: str
+    params: dict
+    fault: str | None = None
+
+    def __str__(self):
+        return f"{self.function} {self.operation} {self.params.get('TableName', '').partition('-')[2]}".strip()
+
+
+@dataclass
+class Invocation:
+    function: str
+    event: dict
+    is_dead: bool = False
+    requests: list = field(default_factory=list)
+
+
+class Rig(People):
+    """`tamper(request)` may name a fault for each AWS request that a function makes."""
+
+    def __init__(self):
+        emulator.start()
+        self.deployment = Deployment(bundle.TEMPLATE, f"t{uuid.uuid4().hex[:8]}")
+        self.backend = backend_of(self.deployment)
+        self.sources = EventSources(self.deployment)
+        self.tamper = lambda request: None
+        self.deliveries = 1  # of each message
+        self.invocations = []
+        self.forbidden = []
+        self._transport = _Gateway(HttpApi(self.deployment, self.invoke))
+        self._handlers = {}
+        self._current = threading.local()
+        self._http = URLLib3Session()
+
+    def __enter__(self):
+        self._exit = ExitStack()
+        self._clock = self._exit.enter_context(time_machine.travel(time.time(), tick=True))
+        self._exit.enter_context(mock.patch.dict("os.environ", self.deployment.functions["intake"].environment))
+        self._exit.enter_context(mock.patch.object(ExponentialBackoff, "delay_amount", return_value=0))
+        self.on_aws("before-parameter-build", self._tap_request)
+        self.on_aws("before-send", self._tap_attempt)
+        return self
+
+    def __exit__(self, *_):
+        self._exit.close()
+        assert not self.forbidden, "template.yaml does not allow these requests"
+
+    def on_aws(self, event, hook):
+        """Hook into botocore, for the clients that are made from here on."""
+        boto3.DEFAULT_SESSION.events.register(event, hook)
+        self._exit.callback(boto3.DEFAULT_SESSION.events.unregister, event, hook)
+
+    def person(self, name):
+        return Person(name, base_url="http://callgate.test", transport=self._transport)
+
+    def apply(self, fields):
+        configuration.apply(self.backend, Config.model_validate(fields), operator="test")
+        self.jump(5)
+        self.settle()
+
+    def call(self, tool, args=None, *, by="agent", headers=None, **fields):
+        """Make a call, let the system work, and return the answer as the caller then gets it."""
+        caller = self.person(by)
+        response = caller.call(tool, args, headers=NO_WAIT | (headers or {}), **fields)
+        self.settle()
+        return caller.get(response.headers["Location"], headers=headers) if response.status_code == 202 else response
+
+    def jump(self, secs):
+        self._clock.shift(secs)
+
+    def settle(self):
+        """Deliver messages and stream records until there are none."""
+        while True:
+            self.await_workflows()
+            if not sum([self.deliver(source) for source in [*self.sources.queues, *self.sources.streams]]):
+                return
+
+    def deliver(self, source):
+        records = source.receive()
+        for _ in range(self.deliveries if records else 0):
+            source.deliver(self.invoke, records)
+        return len(records)
+
+    def queue_of(self, function):
+        return next(queue for queue in self.sources.queues if queue.function.name == function)
+
+    def sweep(self, after_secs=0):
+        self.jump(after_secs)
+        for schedule in self.sources.schedules:
+            schedule.fire(self.invoke)
+        self.settle()
+
+    def recover(self):
+        """Let time pass, as it would, until the sweeper has nothing left to do."""
+        self.settle()
+        for _ in range(30):
+            due = [item["due_at"] for item in self.everything() if "due_at" in item]
+            if not due:
+                return
+            self.sweep(max(min(int(each["N"]) for each in due) / 1000 - time.time(), 0) + 1)
+        raise AssertionError("the system does not come to rest")
+
+    def items(self, table):
+        pages = self.deployment.clients["dynamodb"].get_paginator("scan")
+        return pages.paginate(TableName=self.deployment.resources[table]["Ref"]).build_full_result()["Items"]
+
+    def calls(self):
+        return [self.backend.calls.parse(from_wire(item)) for item in self.items("ToolRequests")]
+
+    def logged(self):
+        """Every record of the audit log, chain by chain."""
+        records = [json.loads(item["body"]["S"]) for item in self.items("Audit") if "body" in item]
+        return sorted(records, key=lambda record: (record["chain"], record["position"]))
+
+    def everything(self):
+        return [
+            item for name, each in self.deployment.resources.items() if "StreamArn" in each for item in self.items(name)
+        ]
+
+    def messages(self, queue):
+        url = self.deployment.resources[queue]["Ref"]
+        answer = self.deployment.clients["sqs"].receive_message(QueueUrl=url, MaxNumberOfMessages=10)
+        return [message["Body"] for message in answer.get("Messages", [])]
+
+    def requests_of(self, function):
+        return [request for each in self.invocations if each.function == function for request in each.requests]
+
+    def restart_functions(self):
+        self._handlers.clear()
+
+    def invoke(self, name, event):
+        function = self.deployment.functions[name]
+        if name not in self._handlers:
+            self._handlers[name] = load_handler(function.code, function.handler)
+        outer = getattr(self._current, "invocation", None)
+        self._current.invocation = invocation = Invocation(name, event)
+        self.invocations.append(invocation)
+        try:
+            answer = self._handlers[name](
+                json.loads(json.dumps(event)), Context(name, time.monotonic() + function.timeout_secs)
+            )
+            if invocation.is_dead:
+                raise Died
+            return json.loads(json.dumps(answer))
+        except Died:
+            self._handlers.pop(name, None)
+            raise InvocationFailed(name) from None
+        finally:
+            self._current.invocation = outer
+
+    def await_workflows(self):
+        """moto runs executions on threads. Wait until each has ended or is waiting for its token."""
+        from moto.stepfunctions.parser.models import stepfunctions_parser_backends
+
+        from callgate_cli.local.repairs.stepfunctions import _open
+
+        def is_at_rest(execution):
+            if execution.status != "RUNNING":
+                return True
+            state = execution.exec_worker.env
+            history = state.event_manager.get_event_history() if state else []
+            is_waiting = history and history[-1]["type"] == "TaskSubmitted"
+            return is_waiting and any(token in _open for token in list(state.callback_pool_manager._pool))
+
+        arn = self.deployment.resources["ApprovalWorkflow"]["Ref"]
+        machine = stepfunctions_parser_backends["123456789012"]["us-east-1"].describe_state_machine(arn)
+        eventually(lambda: all(map(is_at_rest, machine.executions)), pause=0.002)
+
+    def _tap_request(self, params, model, context, **_):
+        if (invocation := getattr(self._current, "invocation", None)) is None or context.get("is_presign_request"):
+            return
+        if invocation.is_dead:
+            raise Died
+        request = AwsRequest(invocation.function, model.service_model.service_name, model.name, dict(params))
+        invocation.requests.append(request)
+        function = self.deployment.functions[invocation.function]
+        purpose = params.get("EncryptionContext", {}).get("purpose")
+        for action, resource in permissions.needs(request.service, request.operation, params):
+            if not permissions.allows(function, action, resource, purpose):
+                self.forbidden.append((function.name, action, resource))
+        request.fault = self.tamper(request)
+        context["tapped"] = (invocation, request)
+
+    def _tap_attempt(self, request, **_):
+        invocation, tapped = request.context.get("tapped", (None, None))
+        fault = tapped and tapped.fault
+        if fault in ("die after", "lose the answer", "lose every answer"):
+            self._http.send(request).content  # noqa: B018  (read to the end, so that AWS has done it)
+        if fault == "lose the answer":
+            tapped.fault = None  # the SDK's own resend gets through
+        if fault in ("die before", "die after"):
+            invocation.is_dead = True
+            raise Died
+        if fault:
+            raise ConnectionClosedError(endpoint_url=request.url)
+
+
+class _Gateway(httpx2.BaseTransport):
+    def __init__(self, api):
+        self._api = api
+
+    def handle_request(self, request):
+        # Like a real server, pass on the path as it was sent.
+        raw = {"RAW_URI": request.url.raw_path.decode()}
+        return httpx2.WSGITransport(lambda environ, start: self._api(environ | raw, start)).handle_request(request)
+
+
+def eventually(condition, *, within=60, pause=0.05):
+    give_up_at = time.monotonic() + within
+    while not (result := condition()):
+        assert time.monotonic() < give_up_at, "it never happened"
+        time.sleep(pause)
+    return result
