@@ -10,7 +10,7 @@ demo: $(VENV)/.run  ## Show the main job in the terminal
 
 # Without Node.js, the tests against servers from npm are skipped.
 test: $(VENV)/.dev $(if $(shell command -v npm),$(NODE_PEERS))  ## Run the tests
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup
 
 check: $(VENV)/.dev  ## Lint the code, its types, its imports and the template
 	$(BIN)/ruff check

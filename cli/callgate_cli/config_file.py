@@ -110,9 +110,12 @@ def _place_in(value: Any, detail: ErrorDetails) -> Place:
     """Pydantic's place, less the steps that the file does not have: one item counts as a list of one."""
     place: list[str | int] = []
     for part in detail["loc"]:
-        if part != "[key]" and (isinstance(part, str) or isinstance(value, list)):
+        if isinstance(part, int) and isinstance(value, list):
             place.append(part)
-            value = value[part] if isinstance(value, list) else value.get(part) if isinstance(value, dict) else None
+            value = value[part]
+        elif isinstance(part, str) and part != "[key]":
+            place.append(part)
+            value = value.get(part) if isinstance(value, dict) else None
     return tuple(place)
 
 

@@ -12,6 +12,8 @@ from tests.support.dev import Dev
 from tests.support.people import configuration, error_of
 from tests.support.rig import eventually
 
+pytestmark = pytest.mark.xdist_group("one stack")
+
 APPROVAL_SECS = 3
 
 

@@ -10,6 +10,7 @@ import time
 import uuid
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from types import SimpleNamespace
 from unittest import mock
 
 import boto3
@@ -80,6 +81,7 @@ class Rig(People):
         self._exit.enter_context(mock.patch.dict("os.environ", self.deployment.functions["intake"].environment))
         self._exit.enter_context(mock.patch.object(ExponentialBackoff, "delay_amount", return_value=0))
         self.on_aws("before-parameter-build", self._tap_request)
+        self.on_aws("before-call.dynamodb.Query", self._skip_empty_shard)
         self.on_aws("before-send", self._tap_attempt)
         return self
 
@@ -143,11 +145,19 @@ class Rig(People):
         raise AssertionError("the system does not come to rest")
 
     def items(self, table):
-        pages = self.deployment.clients["dynamodb"].get_paginator("scan")
-        return pages.paginate(TableName=self.deployment.resources[table]["Ref"]).build_full_result()["Items"]
+        return [item.to_json()["Attributes"] for item in self._stored(self.deployment.resources[table]["Ref"])]
 
-    def calls(self):
-        return [self.backend.calls.parse(from_wire(item)) for item in self.items("ToolRequests")]
+    def _stored(self, table_name):
+        """Straight from the emulator's memory, which is many times quicker than a scan."""
+        from moto.dynamodb.models import dynamodb_backends
+
+        table = dynamodb_backends["123456789012"]["us-east-1"].get_table(table_name)
+        partitions = list(table.items.values())
+        return [item for each in partitions for item in list(each.values())] if table.has_range_key else partitions
+
+    def calls(self, containing=""):
+        items = [item for item in self.items("ToolRequests") if containing in item["body"]["S"]]
+        return [self.backend.calls.parse(from_wire(item)) for item in items]
 
     def logged(self):
         """Every record of the audit log, chain by chain."""
@@ -222,6 +232,20 @@ class Rig(People):
                 self.forbidden.append((function.name, action, resource))
         request.fault = self.tamper(request)
         context["tapped"] = (invocation, request)
+
+    def _skip_empty_shard(self, context, **_):
+        """A sweep asks each of some seventy shards what is due. Answer for those that hold nothing, to save time."""
+        _, request = context.get("tapped", (None, None))
+        if request and not request.fault and request.params.get("IndexName") == "by_due":
+            shard = request.params["ExpressionAttributeValues"][":shard"]["N"]
+            shards = {
+                item.attrs["due_shard"].value
+                for item in self._stored(request.params["TableName"])
+                if "due_shard" in item.attrs
+            }
+            if shard not in shards:
+                return SimpleNamespace(status_code=200), {"Items": []}
+        return None
 
     def _tap_attempt(self, request, **_):
         invocation, tapped = request.context.get("tapped", (None, None))

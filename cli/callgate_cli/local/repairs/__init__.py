@@ -6,7 +6,7 @@ They use moto's private API, which is why its version is pinned. tests/local/tes
 from moto.core.common_models import BaseModel
 from moto.core.config import default_user_config
 
-from callgate_cli.local.repairs import dynamodb, sqs, stepfunctions
+from callgate_cli.local.repairs import dynamodb, speed, sqs, stepfunctions
 
 
 def apply() -> None:
@@ -14,5 +14,6 @@ def apply() -> None:
     # moto keeps every object that it ever made, for its dashboard.
     BaseModel.__new__ = staticmethod(lambda cls, *_, **__: object.__new__(cls))
     dynamodb.apply()
+    speed.apply()
     sqs.apply()
     stepfunctions.apply()

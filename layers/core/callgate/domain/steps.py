@@ -121,7 +121,8 @@ def finish(call: Call, claim_id: str, outcome: Outcome, now: int) -> Call | None
         trigger = Trigger.FAIL
     if trigger not in TRANSITIONS.get(call.state, {}):
         return None
-    operator = call.cancelled_by if trigger is Trigger.STOP else call.approval and call.approval.operator
+    approver = call.approval.operator if call.approval else None
+    operator = call.cancelled_by if trigger is Trigger.STOP else approver
     return move(call.replace(outcome=outcome), trigger, now, operator=operator)
 
 

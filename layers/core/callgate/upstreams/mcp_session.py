@@ -109,7 +109,8 @@ class McpSession:
         self._wire.exchange = exchange
         try:
             with scope, anyio.move_on_after(call.timeout_ms / 1000):
-                return await self._session.send_request(request, _RAW)
+                result: JsonObject = await self._session.send_request(request, _RAW)
+                return result
         except (MCPError, ValidationError) as error:
             self.has_failed = True
             raise self._failure(error, exchange) from None

@@ -1,0 +1,124 @@
+"""The crash matrix: run a flow once for each request that it makes, with a fault at that request."""
+
+import itertools
+import uuid
+
+from tests.guarantees.verdicts import broken_promises
+from tests.support.people import NO_WAIT
+
+FAULTS = ["die before", "die after", "lose the answer"]
+# Where the SDK's own retries do not help, and the function sees an error.
+OUTAGES = ["fail", "lose every answer"]
+
+
+class Trial:
+    """One run of a flow, with `fault` at the request numbered `at`. Requests to AWS and to the upstream count alike."""
+
+    def __init__(self, rig, upstream, fault=None, at=None):
+        self.rig, self.upstream, self.fault, self.at = rig, upstream, fault, at
+        self.name = uuid.uuid4().hex
+        self.requests = []
+        self.struck = None
+
+    def run(self, flow):
+        rig, upstream = self.rig, self.upstream
+        upstream.reset()
+        rig.restart_functions()  # a cold start makes the most requests, and the same ones each time
+        rig.tamper, upstream.tamper = self._at_aws, self._at_upstream
+        flow(self)
+        rig.settle()
+        rig.tamper, upstream.tamper = (lambda request: None), (lambda method: None)
+        rig.recover()
+        rig.jump(5401)  # every message that was left unacknowledged comes again
+        rig.settle()
+        return self
+
+    def _strikes(self, request):
+        self.requests.append(request)
+        if len(self.requests) - 1 == self.at:
+            self.struck = request
+        return self.struck is not None and len(self.requests) - 1 == self.at
+
+    def _at_aws(self, request):
+        return self.fault if self._strikes(str(request)) else None
+
+    def _at_upstream(self, method):
+        if not self._strikes(f"upstream {method}"):
+            return None
+        if self.fault.startswith("die"):
+            next(each for each in reversed(self.rig.invocations) if each.function == "executor").is_dead = True
+        return "drop before" if self.fault in ("die before", "fail") else "drop after"
+
+    def ask(self, tool, args=None, **fields):
+        return self.rig.agent.call(tool, args, request_id=self.name, headers=NO_WAIT, **fields)
+
+    @property
+    def calls(self):
+        return self.rig.calls(containing=self.name)
+
+    def problems(self):
+        events, problems = self.rig.logged(), []
+        for call in self.calls:
+            runs = sum(run.headers["idempotency-key"] == call.id for run in self.upstream.runs)
+            problems += broken_promises(call, runs, [event for event in events if event["call_id"] == call.id])
+            answer = self.rig.agent.fetch({"call_id": call.id}).json()
+            if call.outcome and answer["retry"]["upstream_execution_state"] != call.outcome.reach:
+                problems.append("the caller is told something else")
+        # Only a fault in the executor or at the upstream may cost a call its result.
+        if any(call.state in ("unknown", "failed") for call in self.calls) and not str(self.struck).startswith(
+            ("executor", "upstream")
+        ):
+            problems.append("failed needlessly")
+        if len({run.params.name for run in self.upstream.runs}) < len(self.upstream.runs):
+            problems.append("ran twice")
+        return [f"{self.fault} at {self.at} ({self.struck}): {problem}" for problem in dict.fromkeys(problems)]
+
+
+def trials(rig, upstream, flow, fault):
+    """Until the flow makes no request with that number."""
+    for at in itertools.count():
+        trial = Trial(rig, upstream, fault, at).run(flow)
+        if trial.struck is None:
+            return
+        yield trial
+
+
+def insist(request):
+    """As a client does with a request that is safe to repeat."""
+    return next(response for response in (request() for _ in range(3)) if response.status_code < 500)
+
+
+def plain(trial):
+    response = trial.ask("echo", {"large": "x" * 9000})  # over 8 KB, so that S3 is on the path too
+    assert response.status_code != 202 or trial.calls
+
+
+def keyed(trial):
+    def ask():
+        return trial.ask("echo", idempotency_key=trial.name)
+
+    insist(ask)
+    trial.rig.settle()
+    ask()
+
+
+def approved(trial):
+    pending = insist(lambda: trial.ask("pay", {"amount": 1}, idempotency_key=trial.name)).json()
+    trial.rig.settle()
+    assert insist(lambda: trial.rig.approver.approve(pending)).status_code in (200, 409)
+    assert trial.calls[0].approval.status == "approved"
+
+
+def cancelled_while_waiting(trial):
+    pending = insist(lambda: trial.ask("pay", {"amount": 1}, idempotency_key=trial.name)).json()
+    trial.rig.settle()
+    insist(lambda: trial.rig.agent.cancel(pending))
+    assert trial.calls[0].state == "cancelled"
+
+
+def cancelled_while_running(trial):
+    pending = insist(lambda: trial.ask("sleep", {"secs": 1.5}, idempotency_key=trial.name)).json()
+    trial.upstream.on_run = lambda run: insist(lambda: trial.rig.agent.cancel(pending))
+
+
+FLOWS = [plain, keyed, approved, cancelled_while_waiting, cancelled_while_running]

@@ -1,0 +1,67 @@
+from itertools import product
+
+import pytest
+
+from tests.guarantees.matrix import FAULTS, FLOWS, OUTAGES, Trial, approved, plain, trials
+from tests.support.chains import assert_chains_are_whole
+from tests.support.people import configuration
+
+
+@pytest.fixture
+def rig(rig, upstream):
+    rig.apply(configuration(upstream, policy={"requireApproval": ["bank.pay"]}, resilience={"failureThreshold": 1000}))
+    return rig
+
+
+@pytest.mark.parametrize(("flow", "fault"), [*product(FLOWS, FAULTS), *product([approved], OUTAGES)])
+def test_a_fault_at_any_request_breaks_no_promise(rig, upstream, flow, fault):
+    problems, struck = [], set()
+    for trial in trials(rig, upstream, flow, fault):
+        problems += trial.problems()
+        struck.add(trial.struck)
+
+    assert problems == []
+    assert_chains_are_whole(rig.logged())
+    assert struck >= {"relay SendMessage", "audit_writer TransactWriteItems", "audit_writer PutItem ToolRequests"}
+    assert ("upstream tools/call" in struck) == (flow.__name__ != "cancelled_while_waiting")
+
+
+def with_every_message_twice_at_once(flow):
+    """The second copy of a message is handled in the middle of the first, before each of its writes."""
+
+    def doubled(trial):
+        rig, record = trial.rig, trial.rig.tamper
+        repeated = []
+
+        def tamper(request):
+            current = next(each for each in reversed(rig.invocations) if request in each.requests)
+            is_new = "Records" in current.event and current.event not in repeated
+            if is_new and request.operation in ("PutItem", "TransactWriteItems", "SendMessage"):
+                repeated.append(current.event)
+                rig.restart_functions()
+                rig.invoke(current.function, current.event)
+            return record(request)
+
+        rig.tamper = tamper
+        flow(trial)
+
+    return doubled
+
+
+@pytest.mark.parametrize("flow", FLOWS)
+def test_every_message_may_come_twice(rig, upstream, flow):
+    rig.deliveries = 2
+    assert Trial(rig, upstream).run(flow).problems() == []
+    assert Trial(rig, upstream).run(with_every_message_twice_at_once(flow)).problems() == []
+
+
+def test_the_matrix_fails_without_the_condition_on_the_claim(rig, upstream):
+    def strip_condition(params, **_):
+        if '"state":"running"' in params["Item"].get("body", {}).get("S", ""):
+            for name in ("ConditionExpression", "ExpressionAttributeNames", "ExpressionAttributeValues"):
+                del params[name]
+
+    rig.on_aws("before-parameter-build.dynamodb.PutItem", strip_condition)
+
+    [problem] = Trial(rig, upstream).run(with_every_message_twice_at_once(plain)).problems()
+    assert problem.endswith("ran twice")

@@ -1,0 +1,175 @@
+"""Leases, late results, requeues and dead letters."""
+
+import json
+
+import pytest
+
+from tests.support.people import error_of
+
+
+def once(rig, wanted, action):
+    """Do something just before the first request that is `wanted`. What it returns is that request's fault."""
+
+    def tamper(request):
+        if wanted(request):
+            rig.tamper = lambda request: None
+            return action()
+        return None
+
+    rig.tamper = tamper
+
+
+def test_a_dead_executors_call_stays_running_for_its_lease_and_is_then_unknown(open_rig, upstream):
+    pending = open_rig.agent.start("echo")
+    once(open_rig, lambda request: upstream.runs and request.function == "executor", lambda: "die before")
+    open_rig.settle()
+
+    open_rig.sweep(after_secs=30)
+    assert open_rig.agent.fetch(pending).json()["status"] == "running"
+    open_rig.sweep(after_secs=16)
+    assert error_of(open_rig.agent.fetch(pending)) == (500, "INTERNAL_ERROR", "unknown")
+    assert open_rig.agent.fetch(pending).json()["error"]["retryable"] is False
+    open_rig.sweep(after_secs=6000)  # its message comes again
+    assert len(upstream.runs) == 1
+
+
+def test_a_result_that_comes_after_the_lease_corrects_the_unknown(open_rig, upstream):
+    pending = open_rig.agent.start("echo", {"a": 1})
+    once(
+        open_rig,
+        lambda request: upstream.runs and str(request) == "executor PutItem ToolRequests",
+        lambda: open_rig.sweep(60),
+    )
+    open_rig.settle()
+
+    assert open_rig.agent.fetch(pending).json()["data"]["structuredContent"] == {"a": 1}
+    logged = [
+        (event["event_type"], event["state"], bool(event["sanitized_response"])) for event in open_rig.auditor.events()
+    ]
+    assert logged == [("tool_execution", "unknown", False), ("late_result", "succeeded", True)]
+
+
+def test_an_executor_that_wakes_after_its_lease_sends_nothing_and_says_so(open_rig, upstream):
+    pending = open_rig.agent.start("echo")
+    once(open_rig, lambda request: str(request) == "executor GetItem Breakers", lambda: open_rig.sweep(60))
+    open_rig.recover()
+
+    assert (error_of(open_rig.agent.fetch(pending)), upstream.runs) == ((500, "INTERNAL_ERROR", "not_started"), [])
+
+
+def test_a_call_that_cannot_be_prepared_is_requeued_three_times(open_rig, upstream):
+    open_rig.tamper = lambda request: "fail" if str(request) == "executor GetItem Breakers" else None
+
+    response = open_rig.call("echo")
+
+    assert error_of(response) == (500, "INTERNAL_ERROR", "not_started")
+    assert response.json()["error"]["retryable"] is True
+    assert (open_rig.backend.calls.get(response.json()["call_id"]).claims, upstream.runs) == (4, [])
+
+
+def test_a_resent_claim_knows_that_it_won_even_after_another_write(open_rig, upstream):
+    pending = open_rig.agent.start("echo")
+    stale = open_rig.backend.calls.get(pending["call_id"])
+    send = open_rig._http.send
+
+    def send_then_let_another_write(request):
+        answer = send(request)
+        answer.content  # noqa: B018
+        open_rig.backend.calls.change(stale, lambda call: call.replace(nudges=1))
+        return answer
+
+    open_rig._http.send = send_then_let_another_write
+    once(open_rig, lambda request: str(request) == "executor PutItem ToolRequests", lambda: "lose the answer")
+    open_rig.settle()
+
+    assert (open_rig.agent.fetch(pending).json()["state"], len(upstream.runs)) == ("succeeded", 1)
+
+
+def test_a_dead_letter_loses_no_call(open_rig, upstream):
+    pending = open_rig.agent.start("echo")
+    open_rig.tamper = lambda request: "die before" if request.function == "executor" else None
+    for _ in range(6):
+        open_rig.settle()
+        open_rig.jump(5401)
+    assert [json.loads(body)["call_id"] for body in open_rig.messages("DeadLetters")] == [pending["call_id"]]
+
+    open_rig.tamper = lambda request: None
+    open_rig.sweep()
+
+    assert (open_rig.agent.fetch(pending).json()["state"], len(upstream.runs)) == ("succeeded", 1)
+
+
+@pytest.mark.parametrize("noticed_by", ["sweep", "settle"])
+def test_a_call_that_nobody_took_for_a_day_fails_instead_of_running_late(open_rig, upstream, noticed_by):
+    pending = open_rig.agent.start("echo")
+    open_rig.jump(86401)
+
+    getattr(open_rig, noticed_by)()
+
+    assert (error_of(open_rig.agent.fetch(pending)), upstream.runs) == ((500, "INTERNAL_ERROR", "not_started"), [])
+
+
+def test_the_sweeper_backs_off(open_rig):
+    open_rig.agent.start("echo")
+    open_rig.sources.queues = []
+
+    for _ in range(8):
+        open_rig.sweep(after_secs=31)
+
+    resent = [each for each in open_rig.requests_of("sweeper") if '"run"' in each.params.get("MessageBody", "")]
+    assert len(resent) == 3  # after 30 s, 60 s more, and 120 s more
+
+
+def test_a_message_that_makes_no_sense_fails_alone(gated_rig):
+    url = gated_rig.deployment.resources["ApprovalQueue"]["Ref"]
+    junk = gated_rig.deployment.clients["sqs"].send_message(QueueUrl=url, MessageBody="junk")
+    pending = gated_rig.agent.start("pay", {"amount": 1})
+    gated_rig.await_workflows()
+
+    records = gated_rig.queue_of("approval_callback").receive()
+    answer = gated_rig.invoke("approval_callback", {"Records": records})
+
+    assert (len(records), answer) == (2, {"batchItemFailures": [{"itemIdentifier": junk["MessageId"]}]})
+    assert gated_rig.backend.calls.get(pending["call_id"]).approval.task_token
+
+
+def test_a_failure_in_a_fifo_batch_holds_back_only_its_own_chain(rig, configure):
+    configure(policy={"deny": ["*"]}, audit={"chains": 1})
+    for name in ("agent", "outsider", "agent"):
+        rig.person(name).call("wipe")
+    for stream in rig.sources.streams:
+        rig.deliver(stream)
+    records = rig.queue_of("audit_writer").receive()
+    once(
+        rig,
+        lambda request: request.function == "audit_writer" and request.operation == "TransactWriteItems",
+        lambda: "fail",
+    )
+
+    failures = rig.invoke("audit_writer", {"Records": records})["batchItemFailures"]
+
+    assert [each["itemIdentifier"] for each in failures] == [records[0]["messageId"], records[2]["messageId"]]
+    assert (len(rig.person("outsider").events()), rig.auditor.events()) == (1, [])
+
+
+def test_a_record_from_a_later_release_is_left_alone_and_stops_no_other(open_rig):
+    newer, usual = open_rig.agent.start("echo"), open_rig.agent.start("echo")
+    [item] = [item for item in open_rig.items("ToolRequests") if item["id"]["S"] == newer["call_id"]]
+    item["format"] = {"N": "2"}
+    open_rig.deployment.clients["dynamodb"].put_item(
+        TableName=open_rig.deployment.resources["ToolRequests"]["Ref"], Item=item
+    )
+    open_rig.queue_of("executor").receive()  # both messages are lost
+
+    open_rig.sweep(after_secs=31)
+
+    assert item in open_rig.items("ToolRequests")
+    assert open_rig.agent.fetch(usual).status_code == 200
+
+
+def test_a_fault_before_the_call_is_stored_is_known_not_to_have_started(open_rig):
+    open_rig.tamper = lambda request: "fail" if request.service == "s3" and request.operation == "PutObject" else None
+
+    response = open_rig.call("echo", {"large": "x" * 10_000})
+
+    assert (error_of(response), response.json()["error"]["retryable"]) == ((500, "INTERNAL_ERROR", "not_started"), True)

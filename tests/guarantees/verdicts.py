@@ -1,0 +1,29 @@
+"""What must be true of any call once the system has come to rest."""
+
+_RUNS_IT_ALLOWS = {"completed": {1}, "not_started": {0}, "unknown": {0, 1}}
+_DECISIONS = {
+    "approved": "approval_granted",
+    "rejected": "approval_rejected",
+    "expired": "approval_expired",
+    "cancelled": "call_cancelled",
+}
+
+
+def broken_promises(call, runs, events):
+    """`call` is the stored call, `runs` the upstream's own count of it, and `events` its records in the audit log."""
+    if runs > 1:
+        return ["ran twice"]
+    if call.outcome is None:
+        return ["never ended"]
+    types = [event["event_type"] for event in events]
+    approval = call.approval
+    promises = {
+        "the answer is untrue": runs in _RUNS_IT_ALLOWS[call.outcome.reach],
+        "ran unapproved": not (runs and approval and approval.status != "approved"),
+        "an event is missing or doubled": len(events) == call.events_so_far == len({event["id"] for event in events}),
+        "not one tool_execution": types.count("tool_execution") == (call.queued_at is not None),
+        "the approval is not in the log": not approval
+        or (types[0] == "tool_intercepted_hitl" and _DECISIONS[approval.status] in types),
+        "the log ends in another state": bool(events) and events[-1]["state"] == call.state,
+    }
+    return [promise for promise, is_kept in promises.items() if not is_kept]
