@@ -33,6 +33,7 @@ Globals:
         CALLGATE_AUDIT_TABLE: !Ref Audit
         CALLGATE_EXECUTION_QUEUE: !Ref ExecutionQueue
         CALLGATE_AUDIT_QUEUE: !Ref AuditQueue
+        CALLGATE_NOTIFICATION_QUEUE: !Ref NotificationQueue
         CALLGATE_APPROVAL_WORKFLOW: !Ref ApprovalWorkflow
         CALLGATE_BUCKET: !Ref Bucket
         CALLGATE_CREDENTIALS_KEY: !GetAtt CredentialsKey.Arn
@@ -64,16 +65,16 @@ Resources:
         Cancel: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/v1/operations/{operation_id}/cancel"}}
         ListCapabilities: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /v1/capabilities}}
         GetCapability: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: "/v1/capabilities/{capability_id}"}}
+        Explain: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: /v1/policy/explain}}
         AnythingElse: {Type: HttpApi, Properties: {ApiId: !Ref Api}}
       Policies:
         - !Ref ReadConfigPolicy
         - !Ref ChangeCallsPolicy
-        - !Ref WritePayloadsPolicy
+        - !Ref AdmitPolicy
         - Statement:
             - {Effect: Allow, Action: [dynamodb:GetItem, dynamodb:PutItem], Resource: !GetAtt Idempotency.Arn}
             - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: !GetAtt ToolRequests.Arn}
             - {Effect: Allow, Action: dynamodb:Query, Resource: !Sub "${ToolRequests.Arn}/index/by_request"}
-            - {Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Ref DigestSecret}
 
   Executor:
     Type: AWS::Serverless::Function
@@ -91,11 +92,10 @@ Resources:
       Policies:
         - !Ref ReadConfigPolicy
         - !Ref ChangeCallsPolicy
-        - !Ref WritePayloadsPolicy
         - !Ref ReadSecretsPolicy
         - Statement:
             - {Effect: Allow, Action: [dynamodb:GetItem, dynamodb:PutItem], Resource: [!GetAtt Breakers.Arn, !GetAtt Tools.Arn]}
-            - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/catalog/*"}
+            - {Effect: Allow, Action: s3:PutObject, Resource: [!Sub "${Bucket.Arn}/payloads/*", !Sub "${Bucket.Arn}/catalog/*"]}
             - Effect: Allow
               Action: kms:Decrypt
               Resource: !GetAtt CredentialsKey.Arn
@@ -110,6 +110,8 @@ Resources:
         Get: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: "/v1/approvals/{approval_id}"}}
         Approve: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/v1/approvals/{approval_id}/approve"}}
         Reject: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/v1/approvals/{approval_id}/reject"}}
+        FromWebhook: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: /v1/callbacks/webhook}}
+        FromSlack: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: /v1/callbacks/slack}}
         Workflow:
           Type: SQS
           Properties:
@@ -119,11 +121,15 @@ Resources:
       Policies:
         - !Ref ReadConfigPolicy
         - !Ref ChangeCallsPolicy
-        - !Ref WritePayloadsPolicy
+        - !Ref AdmitPolicy
+        - !Ref ReadSecretsPolicy
         - Statement:
             - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: !GetAtt ToolRequests.Arn}
             - {Effect: Allow, Action: dynamodb:Query, Resource: !Sub "${ToolRequests.Arn}/index/by_approval"}
-            - {Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Ref DigestSecret}
+            - Effect: Allow
+              Action: kms:Decrypt
+              Resource: !GetAtt CredentialsKey.Arn
+              Condition: {StringEquals: {"kms:EncryptionContext:purpose": [callback, slack]}}
 
   Console:
     Type: AWS::Serverless::Function
@@ -189,7 +195,7 @@ Resources:
       Policies:
         - !Ref ReadConfigPolicy
         - Statement:
-            - {Effect: Allow, Action: sqs:SendMessage, Resource: !GetAtt AuditQueue.Arn}
+            - {Effect: Allow, Action: sqs:SendMessage, Resource: [!GetAtt AuditQueue.Arn, !GetAtt NotificationQueue.Arn]}
 
   AuditWriter:
     Type: AWS::Serverless::Function
@@ -209,6 +215,28 @@ Resources:
               Action: [dynamodb:GetItem, dynamodb:PutItem]
               Resource: [!GetAtt Audit.Arn, !GetAtt ToolRequests.Arn, !GetAtt Breakers.Arn, !GetAtt Tools.Arn]
             - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/payloads/*"}
+
+  Notifier:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: functions/notifier
+      Events:
+        Notifications:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt NotificationQueue.Arn
+            BatchSize: 1  # each sets its own time for the next try
+            FunctionResponseTypes: [ReportBatchItemFailures]
+      Policies:
+        - !Ref ReadConfigPolicy
+        - !Ref ReadSecretsPolicy
+        - Statement:
+            - {Effect: Allow, Action: [dynamodb:GetItem, dynamodb:PutItem], Resource: !GetAtt ToolRequests.Arn}
+            - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/payloads/*"}
+            - Effect: Allow
+              Action: kms:Decrypt
+              Resource: !GetAtt CredentialsKey.Arn
+              Condition: {StringEquals: {"kms:EncryptionContext:purpose": [webhook, slack]}}
 
   Sweeper:
     Type: AWS::Serverless::Function
@@ -230,7 +258,7 @@ Resources:
                 - !Sub "${ToolRequests.Arn}/index/by_state"
                 - !Sub "${Breakers.Arn}/index/by_due"
                 - !Sub "${Tools.Arn}/index/by_due"
-            - {Effect: Allow, Action: sqs:SendMessage, Resource: !GetAtt AuditQueue.Arn}
+            - {Effect: Allow, Action: sqs:SendMessage, Resource: [!GetAtt AuditQueue.Arn, !GetAtt NotificationQueue.Arn]}
 
   ApprovalWorkflow:
     Type: AWS::Serverless::StateMachine
@@ -267,13 +295,16 @@ Resources:
           - {Effect: Allow, Action: sqs:SendMessage, Resource: !GetAtt ExecutionQueue.Arn}
           - {Effect: Allow, Action: [states:StartExecution, states:SendTaskSuccess], Resource: !Ref ApprovalWorkflow}
 
-  WritePayloadsPolicy:
+  # To accept arguments, from an agent or from an approver's edit.
+  AdmitPolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
       PolicyDocument:
         Version: "2012-10-17"
         Statement:
           - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/payloads/*"}
+          - {Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Ref DigestSecret}
+          - {Effect: Allow, Action: [dynamodb:BatchGetItem, dynamodb:PutItem, dynamodb:UpdateItem], Resource: !GetAtt Breakers.Arn}
 
   # ${secret:NAME} reaches only the secrets that are tagged for this stack.
   ReadSecretsPolicy:
@@ -308,6 +339,22 @@ Resources:
       FifoQueue: true
       VisibilityTimeout: 180
       RedrivePolicy: {deadLetterTargetArn: !GetAtt AuditDeadLetters.Arn, maxReceiveCount: 5}
+
+  # One group for each call and target, so that a call's notifications arrive in order.
+  NotificationQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      FifoQueue: true
+      VisibilityTimeout: 180
+      MessageRetentionPeriod: 1209600
+      # With pauses that double up to an hour, these tries last for about three days.
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt NotificationDeadLetters.Arn, maxReceiveCount: 82}
+
+  NotificationDeadLetters:
+    Type: AWS::SQS::Queue
+    Properties:
+      FifoQueue: true
+      MessageRetentionPeriod: 1209600
 
   DeadLetters:
     Type: AWS::SQS::Queue

@@ -2,8 +2,10 @@ import pytest
 from hypothesis import settings
 
 from callgate_cli.local import emulator
+from tests.support.hook import Hook
 from tests.support.people import configuration
 from tests.support.rig import Rig
+from tests.support.slack import Slack
 from tests.support.upstream import Upstream
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -26,6 +28,19 @@ def shared_upstream():
 def upstream(shared_upstream):
     shared_upstream.reset()
     return shared_upstream
+
+
+@pytest.fixture
+def hook():
+    with Hook() as hook:
+        yield hook
+
+
+@pytest.fixture
+def slack():
+    with Slack() as slack:
+        yield slack
+    assert slack.violations == []
 
 
 @pytest.fixture

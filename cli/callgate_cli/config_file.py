@@ -29,7 +29,7 @@ _FOREIGN_IN_SERVER = {
     "transportType",
     "type",
 }
-_NOT_BUILT_TOP_LEVEL = {"openapiServers", "lambdaServers", "connectors", "oidc", "slack"}
+_NOT_BUILT_TOP_LEVEL = {"openapiServers", "lambdaServers", "connectors"}
 _NOT_BUILT_IN_SERVER = {"command", "args", "env", "connector", "catalogUser", "onChange", "prefix"}
 
 _PLAINER = {
@@ -126,6 +126,8 @@ def _is_not_built(detail: ErrorDetails) -> bool:
 
 
 def _problem(detail: ErrorDetails) -> str:
+    if detail["loc"] == ("oidc", "clientId"):
+        return "is for signing in to a web console, which this release does not have"
     if _is_not_built(detail):
         return "is not supported by this release, whose upstreams are MCP servers with a url and fixed headers"
     if detail["type"] != "extra_forbidden":

@@ -100,3 +100,13 @@ def test_events_are_logged_even_if_the_stream_never_delivers(gated_rig):
     gated_rig.recover()
 
     assert gated_rig.story(denied) == ["policy_violation"]
+
+
+def test_payloads_can_be_kept_out_of_the_log(rig, configure):
+    configure(audit={"payloads": "digest"})
+
+    rig.call("fail", {"diagnosis": "private"})
+
+    [event] = rig.auditor.events()
+    assert "private" not in json.dumps(event)
+    assert (len(event["args_digest"]), event["error_code"]) == (64, "TOOL_ERROR")

@@ -94,6 +94,28 @@ def test_a_file_means_the_same_however_it_was_saved(read, content):
         ("principals:\n  a: {key: '${secret:a}'}", "file:2: principals.a.key: is hashed when the file is applied"),
         ("principals: {a: {key: s3cret}, b: {key: s3cret}}", "a and b have the same key"),
         ("principals:\n  a: {key: s3cret\n", "file:3: while parsing a flow mapping"),
+        (
+            "policy:\n  rules:\n  - {name: a, effect: deny, when: 'arg.x > 1'}",
+            "file:3: policy.rules[0].when: is not valid CEL: 1:4: undeclared",
+        ),
+        (
+            "policy:\n  rules:\n  - {name: a, effect: deny, when: '1 + 1'}",
+            "policy.rules[0].when: must give true or false",
+        ),
+        ("policy:\n  rules:\n  - {name: a, effect: deny, quorum: 2}", "file:3: policy.rules[0]: approvers, quorum"),
+        ("policy:\n  rules:\n  - {name: a, effect: require_approval, approver: [b]}", "did you mean approvers?"),
+        ("policy:\n  rules:\n  - {name: a, effect: require_approval, approvers: []}", "policy.rules[0].approvers: "),
+        ("policy:\n  rateLimits:\n  - {match: a, limit: 1, windowSecs: 1, cost: tool}", "cost: must give a number"),
+        (
+            "policy:\n  webhook:\n    url: http://a\n    secret: s3cret!",
+            "file:4: policy.webhook.secret: must be whsec_",
+        ),
+        (
+            "policy:\n  webhook: {url: 'http://a', secert: s3cret}",
+            "policy.webhook.secert: is not a known key; did you mean secret?",
+        ),
+        ("oidc: {issuer: 'http://id.example', audience: a, roleMap: {a: [b]}}", "oidc.issuer: must be an https URL"),
+        ("principals: {a: {slackUserId: U}, b: {slackUserId: U}}", "a and b have the same slackUserId"),
         ("a: &a {b: *a}", "is nested too deeply, or contains itself"),
         ("", "file:1: expected a mapping"),
         (b"# caf\xe9", "file:1: this is not UTF-8"),

@@ -10,6 +10,7 @@ from callgate.domain.approval import Approval, Requirement
 from callgate.domain.call import Arguments, Call, Claim, Origin, Outcome, Target
 from callgate.domain.errors import Code, Failure, Reach, Refusal
 from callgate.domain.identity import Identity
+from callgate.domain.policy import Verdict
 from callgate.domain.record import Payload
 from callgate.domain.transitions import TRANSITIONS, State, Trigger, diagram
 
@@ -52,7 +53,9 @@ STEPS = {
     "time out": steps.time_out,
     "cancel": lambda call, now: steps.cancel(call, "bot", now),
     "reject": lambda call, now: voting.reject(call, VOTERS[0], None, now),
-    "edit": lambda call, now: voting.edit(call, VOTERS[0], call.arguments.digest, arguments(str(now)), QUORUM, now),
+    "edit": lambda call, now: voting.edit(
+        call, VOTERS[0], call.arguments.digest, arguments(str(now)), Verdict(requirements=QUORUM), now
+    ),
     "claim": lambda call, now: steps.claim(call, Claim(id=f"claim {call.claims}", lease_until=now + 50), now),
     "requeue": lambda call, now: steps.requeue(call, own(call), now),
     "resolve": lambda call, now: steps.resolve(call, "failed", "admin", "", now),

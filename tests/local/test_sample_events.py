@@ -17,14 +17,14 @@ def sample(name):
 
 
 @pytest.fixture
-def rig(rig, upstream):
+def rig(rig, upstream, hook):
     roles = ["agent", "approver", "auditor", "admin"]
     rig.apply(
         {
             "mcpServers": {"shop": {"url": upstream.url}},
             "capabilityAliases": {"shop.echo": "shop.lookup_order"},
-            "policy": {"requireApproval": ["shop.pay"]},
-            "principals": {role: {"keys": [], "key": f"demo-{role}-key", "roles": [role]} for role in roles},
+            "policy": {"requireApproval": ["shop.pay"], "webhook": hook.settings | {"id": "tickets"}},
+            "principals": {role: {"key": f"demo-{role}-key", "roles": [role]} for role in roles},
         }
     )
     return rig
@@ -76,6 +76,13 @@ def test_audit_writer(rig):
 
     assert rig.invoke("audit_writer", sample("audit_writer")) == NO_FAILURES
     assert [event["call_id"] for event in rig.person("demo-auditor").events()] == [CALL_ID]
+
+
+def test_notifier(rig, hook):
+    start(rig, "shop.pay")
+
+    assert rig.invoke("notifier", sample("notifier")) == NO_FAILURES
+    assert [(each["event"], each["approval"]["call_id"]) for each in hook.events] == [("approval.requested", CALL_ID)]
 
 
 def test_sweeper(rig):

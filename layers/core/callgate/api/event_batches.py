@@ -9,6 +9,7 @@ from aws_lambda_powertools.utilities.batch import (
     SqsFifoPartialProcessor,
     process_partial_response,
 )
+from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
 
 from callgate.services.backend import Backend
 
@@ -16,13 +17,17 @@ Event = dict[str, Any]
 
 
 def each_message(backend: Backend, event: Event, handle: Callable[[str], object]) -> Event:
+    return each_record(backend, event, lambda record: handle(record.body))
+
+
+def each_record(backend: Backend, event: Event, handle: Callable[[SQSRecord], object]) -> Event:
     if event["Records"][0]["eventSourceARN"].endswith(".fifo"):
         # A failure holds back the rest of its own group, and no other.
         processor: BatchProcessor = SqsFifoPartialProcessor(skip_group_on_error=True)
         processor.raise_on_entire_batch_failure = False
     else:
         processor = BatchProcessor(EventType.SQS, raise_on_entire_batch_failure=False)
-    return _process(backend, event, processor, lambda record: handle(record.body))
+    return _process(backend, event, processor, handle)
 
 
 def each_new_image(backend: Backend, event: Event, handle: Callable[[dict[str, Any]], object]) -> Event:

@@ -41,16 +41,24 @@ class Route:
     handler: Handler
     body: type[BaseModel] | None
     query: type[BaseModel] | None
+    signed_body: type[BaseModel] | None  # read by the handler itself, once it has checked the signature
 
 
 class Routes(list[Route]):
     def add(
-        self, method: str, path: str, roles: Role | tuple[Role, ...], answers: dict[int, type[BaseModel] | None]
+        self,
+        method: str,
+        path: str,
+        roles: Role | tuple[Role, ...],
+        answers: dict[int, type[BaseModel] | None],
+        signed_body: type[BaseModel] | None = None,
     ) -> Callable[[Handler], Handler]:
         def register(handler: Handler) -> Handler:
             hints = get_type_hints(handler)
             any_of = (roles,) if isinstance(roles, Role) else roles
-            self.append(Route(method, path, any_of, answers, handler, hints.get("body"), hints.get("query")))
+            self.append(
+                Route(method, path, any_of, answers, handler, hints.get("body"), hints.get("query"), signed_body)
+            )
             return handler
 
         return register

@@ -6,8 +6,8 @@ from callgate.api.routing import Route
 
 # Approvals and the admin's routes have functions of their own, so that agents waiting in intake cannot starve them.
 MODULES = {
-    "intake": ("health", "calls", "capabilities"),
-    "approval_callback": ("approvals",),
+    "intake": ("health", "calls", "capabilities", "policy"),
+    "approval_callback": ("approvals", "callbacks"),
     "console": ("admin_calls", "suspensions", "servers", "audit"),
 }
 

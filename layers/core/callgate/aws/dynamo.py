@@ -36,7 +36,9 @@ class Write:
 
 def to_wire(item: Item) -> Item:
     return {
-        name: {"S": value} if isinstance(value, str) else {"N": str(value)}
+        name: {"S": value}
+        if isinstance(value, str)
+        else {"N": format(value, "f" if isinstance(value, Decimal) else "d")}
         for name, value in item.items()
         if value is not None
     }

@@ -19,3 +19,9 @@ class Queue:
             # Consumers drop repeats themselves. SQS must not: a deliberate resend has to arrive.
             request["MessageDeduplicationId"] = uuid.uuid4().hex
         self._clients["sqs"].send_message(**request)
+
+    def postpone(self, receipt: str, secs: int) -> None:
+        """Set when a message that is being handled is offered again, if it is not acknowledged."""
+        self._clients["sqs"].change_message_visibility(
+            QueueUrl=self._url, ReceiptHandle=receipt, VisibilityTimeout=secs
+        )

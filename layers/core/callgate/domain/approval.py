@@ -38,6 +38,11 @@ class ApprovalStatus(StrEnum):
     CANCELLED = "cancelled"
 
 
+class SlackMessage(BaseModel, frozen=True):
+    channel: str
+    ts: str
+
+
 class Approval(BaseModel, frozen=True):
     requirements: tuple[Requirement, ...]
     expires_at: int
@@ -47,6 +52,9 @@ class Approval(BaseModel, frozen=True):
     operator: str | None = None  # whose vote or rejection decided it
     reason: str | None = None
     task_token: str | None = None
+    channel: str | None = None  # in Slack, if a rule names one
+    slack_messages: dict[str, SlackMessage] = {}  # by the channel as it is configured
+    heard: tuple[str, ...] = ()  # the signed messages that have counted
 
     def accepts(self, voter: Identity) -> bool:
         return any(each.counts(voter) for each in self.requirements)

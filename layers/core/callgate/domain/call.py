@@ -1,5 +1,6 @@
 """A tool call, as it is stored."""
 
+from decimal import Decimal
 from typing import Annotated, Self
 
 from pydantic import BaseModel, StringConstraints
@@ -98,6 +99,7 @@ class Call(Record, frozen=True):
     redact_keys: tuple[str, ...] = ()
     rules: tuple[str, ...] = ()
     config_version: int
+    charged: dict[str, Decimal] = {}  # by counter, so that an edit is charged only what it adds
     approval: Approval | None = None
     queued_at: int | None = None
     claims: int = 0

@@ -2,11 +2,12 @@
 
 import hashlib
 from functools import cached_property
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AwareDatetime, Field, model_validator
 
 from callgate.domain.call import Target
+from callgate.domain.config_channels import Oidc, Slack, webhook_secret
 from callgate.domain.config_types import (
     SECRET_REFERENCE,
     Count,
@@ -72,6 +73,8 @@ class Principal(Section, frozen=True):
     tenant: Tenant = "default"
     roles: tuple[Name, ...] = ()
     acts_for_users: bool = False
+    slack_user_id: Name | None = None
+    callback_secret: Annotated[str, in_clear(webhook_secret), sealed(Purpose.CALLBACK)] | None = None
 
     @property
     def key_hashes(self) -> tuple[KeyHash, ...]:
@@ -84,6 +87,7 @@ class Principal(Section, frozen=True):
 
 class Audit(Section, frozen=True):
     chains: Annotated[Count, Field(le=256)] = 4
+    payloads: Literal["redacted", "digest"] = "redacted"
 
 
 class Config(Section, frozen=True):
@@ -97,6 +101,8 @@ class Config(Section, frozen=True):
     policy: Policy = Policy()
     principals: dict[Name, Principal] = {}
     audit: Audit = Audit()
+    slack: Slack | None = None
+    oidc: Oidc | None = None
 
     @model_validator(mode="after")
     def _names_are_unambiguous(self) -> Self:
@@ -114,6 +120,8 @@ class Config(Section, frozen=True):
             for key in principal.key_hashes:
                 if (other := self._key_owners[key.sha256][0]) != name:
                     raise ValueError(f"principals: {name} and {other} have the same key")
+            if principal.slack_user_id and (other := self._slack_users[principal.slack_user_id]) != name:
+                raise ValueError(f"principals: {name} and {other} have the same slackUserId")
         return self
 
     @cached_property
@@ -123,6 +131,10 @@ class Config(Section, frozen=True):
     @cached_property
     def _key_owners(self) -> dict[str, tuple[str, KeyHash]]:
         return {key.sha256: (name, key) for name, each in self.principals.items() for key in each.key_hashes}
+
+    @cached_property
+    def _slack_users(self) -> dict[str, str]:
+        return {each.slack_user_id: name for name, each in self.principals.items() if each.slack_user_id}
 
     def _server_of(self, tool_id: str) -> str | None:
         prefixes = (tool_id[:place] for place, character in enumerate(tool_id) if character == ".")
@@ -162,10 +174,13 @@ class Config(Section, frozen=True):
             return None
         return self.identity(name)
 
+    def identity_in_slack(self, user_id: str) -> Identity | None:
+        return self.identity(self._slack_users.get(user_id, ""))
+
     def as_of_now(self, earlier: Identity) -> Identity | None:
         """Someone who acted earlier, with the roles that they have now. None if they were removed since."""
         if earlier.source != "config":
-            return earlier
+            return earlier if self.oidc else None
         current = self.identity(earlier.name)
         return current if current and current.tenant == earlier.tenant else None
 

@@ -27,6 +27,9 @@ class Purpose(StrEnum):
     """What a credential is for. It is encrypted for that purpose, and a function may decrypt only its own."""
 
     UPSTREAM = "upstream"
+    WEBHOOK = "webhook"
+    SLACK = "slack"
+    CALLBACK = "callback"
 
 
 Seal = Callable[[str, Purpose], str]
@@ -94,7 +97,9 @@ def _plain_name(value: str) -> str:
 NumberOnly = BeforeValidator(_not_a_flag)
 Count = Annotated[int, NumberOnly, Field(ge=1)]
 Name = Annotated[str, AfterValidator(_plain_name)]
+OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str | dict) else value)
 Glob = Name
+Globs = Annotated[tuple[Glob, ...], OneOrMore, Field(min_length=1)]
 
 TENANT_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.:@|-]{0,99}"  # a tenant is also the name of a message group in SQS
 Tenant = Annotated[

@@ -11,9 +11,8 @@ from callgate.domain.jsontext import JsonObject
 from callgate.domain.suspension import Suspension, check_not_suspended
 
 
-def caller_now(call: Call, config: Config) -> Caller:
-    """The call's owner, with the roles that they have today."""
-    caller = call.origin.caller
+def caller_now(caller: Caller, config: Config) -> Caller:
+    """Someone who made a call earlier, with the roles that they have today."""
     identity = config.as_of_now(caller.identity)
     if identity is None or Role.AGENT not in identity.roles:
         raise Refusal(Code.POLICY_DENIED, f"{caller.principal} may no longer call tools.")
@@ -24,7 +23,7 @@ def recheck(call: Call, args: JsonObject, config: Config, suspensions: Iterable[
     """Raise unless today's policy, with the votes that were cast, lets the call run."""
     target = config.target_of_tool(call.target.id)
     check_not_suspended(suspensions, call.origin.caller, target)
-    verdict = config.policy.judge(caller_now(call, config), target, args)
+    verdict = config.policy.judge(caller_now(call.origin.caller, config), target, args)
     if verdict.denial:
         raise Refusal(Code.POLICY_DENIED, verdict.denial)
     voters = [voter for each in (call.approval.voters if call.approval else ()) if (voter := config.as_of_now(each))]

@@ -44,6 +44,19 @@ class EventStatus(StrEnum):
     CANCELLED = "cancelled"
 
 
+class Topic(StrEnum):
+    """What webhooks call an event."""
+
+    REQUESTED = "approval.requested"
+    VOTED = "approval.voted"
+    EDITED = "approval.edited"
+    GRANTED = "approval.granted"
+    REJECTED = "approval.rejected"
+    EXPIRED = "approval.expired"
+    CANCELLED = "approval.cancelled"
+    FINISHED = "call.finished"
+
+
 class Event(BaseModel, frozen=True):
     """Something that happened to a record. It stays on the record until the audit log has it."""
 
@@ -53,6 +66,7 @@ class Event(BaseModel, frozen=True):
     type: EventType
     status: EventStatus
     facts: JsonObject = {}
+    topics: tuple[Topic, ...] = ()
 
 
 class Payload(BaseModel, frozen=True):
@@ -103,13 +117,16 @@ class Record(BaseModel, frozen=True):
         # Clocks differ between machines, but one record's events must never run backwards.
         return self.replace(updated_at=max(now, self.updated_at), nudges=0, **changes)
 
-    def with_event(self, event_type: EventType, status: EventStatus, **facts: Any) -> Self:
+    def with_event(
+        self, event_type: EventType, status: EventStatus, topics: tuple[Topic, ...] = (), **facts: Any
+    ) -> Self:
         event = Event(
             id=f"evt_{digest(self.id, self.created_at)[:24]}{self.events_so_far:06x}",
             at=self.updated_at,
             version=self.version + 1,
             type=event_type,
             status=status,
+            topics=topics,
             facts={name: fact for name, fact in facts.items() if fact is not None},
         )
         return self.replace(outbox=(*self.outbox, event), events_so_far=self.events_so_far + 1)

@@ -9,6 +9,7 @@ from typing import Any
 from callgate.domain.approval import Approval, ApprovalStatus
 from callgate.domain.call import Call, Claim, Outcome
 from callgate.domain.errors import Code, Failure, Reach, Refusal
+from callgate.domain.record import Topic
 from callgate.domain.transitions import TRANSITIONS, State, Trigger
 
 MAX_REQUEUES = 3
@@ -22,8 +23,11 @@ def move(call: Call, trigger: Trigger, now: int, *, operator: str | None = None,
         moved = moved.replace(queued_at=moved.updated_at)
     if edge.to.is_over and call.ended_at is None:
         moved = moved.replace(ended_at=moved.updated_at)
+    has_waited = call.approval is not None
+    topics = (*([edge.topic] if edge.topic else []), *([Topic.FINISHED] if has_waited and edge.to.is_over else []))
     for event_type in edge.events:
-        moved = moved.with_event(event_type, edge.status, operator_id=operator, note=note, **_facts(moved))
+        told = topics if event_type is edge.events[-1] else ()
+        moved = moved.with_event(event_type, edge.status, told, operator_id=operator, note=note, **_facts(moved))
     return moved
 
 

@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from callgate.domain.record import EventStatus, EventType
+from callgate.domain.record import EventStatus, EventType, Topic
 
 
 class State(StrEnum):
@@ -50,6 +50,7 @@ class Edge(NamedTuple):
     to: State
     events: tuple[EventType, ...] = ()
     status: EventStatus = EventStatus.SUCCESS
+    topic: Topic | None = None
 
 
 _S, _T, _E = State, Trigger, EventType
@@ -58,17 +59,17 @@ _EXECUTION = (_E.TOOL_EXECUTION,)
 TRANSITIONS: dict[State, dict[Trigger, Edge]] = {
     _S.NEW: {
         _T.ALLOW: Edge(_S.QUEUED),
-        _T.HOLD: Edge(_S.AWAITING_APPROVAL, (_E.TOOL_INTERCEPTED,), EventStatus.INTERCEPTED),
+        _T.HOLD: Edge(_S.AWAITING_APPROVAL, (_E.TOOL_INTERCEPTED,), EventStatus.INTERCEPTED, Topic.REQUESTED),
         _T.DENY: Edge(_S.DENIED, (_E.POLICY_VIOLATION,), EventStatus.DENIED),
     },
     _S.AWAITING_APPROVAL: {
         _T.STORE_TOKEN: Edge(_S.AWAITING_APPROVAL),
-        _T.VOTE: Edge(_S.AWAITING_APPROVAL, (_E.APPROVAL_VOTE,), EventStatus.INTERCEPTED),
-        _T.EDIT: Edge(_S.AWAITING_APPROVAL, (_E.APPROVAL_EDITED,), EventStatus.INTERCEPTED),
-        _T.APPROVE: Edge(_S.QUEUED, (_E.APPROVAL_GRANTED,)),
-        _T.REJECT: Edge(_S.REJECTED, (_E.APPROVAL_REJECTED,), EventStatus.DENIED),
-        _T.EXPIRE: Edge(_S.EXPIRED, (_E.APPROVAL_EXPIRED,), EventStatus.FAILED),
-        _T.CANCEL: Edge(_S.CANCELLED, (_E.CALL_CANCELLED,), EventStatus.CANCELLED),
+        _T.VOTE: Edge(_S.AWAITING_APPROVAL, (_E.APPROVAL_VOTE,), EventStatus.INTERCEPTED, Topic.VOTED),
+        _T.EDIT: Edge(_S.AWAITING_APPROVAL, (_E.APPROVAL_EDITED,), EventStatus.INTERCEPTED, Topic.EDITED),
+        _T.APPROVE: Edge(_S.QUEUED, (_E.APPROVAL_GRANTED,), EventStatus.SUCCESS, Topic.GRANTED),
+        _T.REJECT: Edge(_S.REJECTED, (_E.APPROVAL_REJECTED,), EventStatus.DENIED, Topic.REJECTED),
+        _T.EXPIRE: Edge(_S.EXPIRED, (_E.APPROVAL_EXPIRED,), EventStatus.FAILED, Topic.EXPIRED),
+        _T.CANCEL: Edge(_S.CANCELLED, (_E.CALL_CANCELLED,), EventStatus.CANCELLED, Topic.CANCELLED),
     },
     _S.QUEUED: {
         _T.CLAIM: Edge(_S.RUNNING),

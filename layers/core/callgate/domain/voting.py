@@ -4,6 +4,8 @@ from callgate.domain.approval import MAX_EDITS, Approval, ApprovalStatus, Requir
 from callgate.domain.call import Arguments, Call
 from callgate.domain.errors import Code, Refusal
 from callgate.domain.identity import Identity
+from callgate.domain.jsontext import digest
+from callgate.domain.policy import Verdict
 from callgate.domain.steps import failing, move
 from callgate.domain.transitions import Trigger
 
@@ -46,25 +48,36 @@ def vote(call: Call, voter: Identity, seen_digest: str | None, now: int) -> Call
 
 
 def edit(
-    call: Call,
-    editor: Identity,
-    seen_digest: str | None,
-    arguments: Arguments,
-    requirements: tuple[Requirement, ...],
-    now: int,
+    call: Call, editor: Identity, seen_digest: str | None, arguments: Arguments, verdict: Verdict, now: int
 ) -> Call:
     """Replace the arguments and void the votes. The editor votes for the new ones, if their vote still counts."""
-    check_may_approve(call, editor, seen_digest, now)
+    approval = check_may_approve(call, editor, seen_digest, now)
     if len(call.revisions) > MAX_EDITS:
         raise Refusal(
             Code.CONFLICT, f"The arguments were edited {MAX_EDITS} times. Approve or reject them as they are."
         )
-    revised = call.replace(revisions=(*call.revisions, arguments))
-    revised = revised.with_approval(requirements=requirements, voters=(), editor=editor.name)
+    # Arguments that policy would let through still need the one vote that the editor is about to give.
+    requirements = verdict.requirements or (Requirement(rule="edit"),)
+    charged = {
+        each.counter_id: max(each.cost, call.charged.get(each.counter_id, each.cost)) for each in verdict.charges
+    }
+    revised = call.replace(revisions=(*call.revisions, arguments), rules=verdict.rules, charged=call.charged | charged)
+    revised = revised.with_approval(
+        requirements=requirements, channel=verdict.channel or approval.channel, voters=(), editor=editor.name
+    )
     revised = move(revised, Trigger.EDIT, now, operator=editor.name)
     if not any(each.counts(editor) for each in requirements):
         return revised
     return vote(revised, editor, arguments.digest, now) or revised
+
+
+def hear_once(call: Call, voter: Identity, message_id: str | None) -> Call:
+    """Note a signed message. Replayed after an edit has voided its vote, it would otherwise count again."""
+    if message_id is None or call.approval is None:
+        return call
+    if (heard := digest(voter.name, message_id)) in call.approval.heard:
+        raise Refusal(Code.CONFLICT, "This message has been received before.")
+    return call.with_approval(heard=(*call.approval.heard, heard))
 
 
 def reject(call: Call, voter: Identity, reason: str | None, now: int) -> Call:

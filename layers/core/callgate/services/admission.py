@@ -1,16 +1,16 @@
 """The one way in: every call is checked and stored here, or not at all."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from callgate.aws.clients import AWS_ERRORS
-from callgate.aws.dynamo import Contended, Write, pause
+from callgate.aws.dynamo import Contended, pause
 from callgate.domain import steps
 from callgate.domain.approval import Approval
 from callgate.domain.call import Call, Origin, Target
 from callgate.domain.errors import Code, Refusal
 from callgate.domain.idempotency import HeldKey, Key, is_repeat, key_for
+from callgate.domain.identity import Caller
 from callgate.domain.jsontext import JsonObject, encode
 from callgate.domain.limits import SECOND
 from callgate.domain.policy import Verdict
@@ -52,17 +52,20 @@ def admit(backend: Backend, request: CallRequest) -> Admitted:
         tool_call_ref=request.tool_call_ref,
         continuation=request.continuation,
     )
-    call = None
+    prepared = None
     for attempt in range(_ATTEMPTS):
-        with suppress(Outdated):
-            held = backend.keys.get(key) if key else None
+        held = backend.keys.get(key) if key else None
+        try:
             if key and held and (earlier := _repeated_call(backend, key, held)):
                 return Admitted(earlier, is_repeat=True)
-            call = call or _prepare(backend, snapshot, request, target, key)
-            stored = backend.calls.save(call, *_companions(backend, call, key, held))
-            lifecycle.follow_up(backend, stored)
-            return Admitted(stored, is_repeat=False)
-        pause(attempt)
+            prepared = prepared or _prepare(backend, snapshot, request, target, key)
+            return Admitted(_store(backend, *prepared, key, held), is_repeat=False)
+        except Outdated:
+            pause(attempt)
+        except Refusal as refusal:
+            # What used up the budget may have been this very request's twin, and then it is to be joined.
+            if refusal.failure.code is not Code.RATE_LIMITED or not key or backend.keys.get(key) == held:
+                raise
     raise Contended
 
 
@@ -74,21 +77,25 @@ def _repeated_call(backend: Backend, key: Key, held: HeldKey) -> Call | None:
     return None
 
 
-def judge(backend: Backend, snapshot: Snapshot, origin: Origin, target: Target, args: JsonObject) -> Verdict:
+def judge(backend: Backend, snapshot: Snapshot, caller: Caller, target: Target, args: JsonObject) -> Verdict:
     """What policy says of these arguments. Raises if the tool does not exist or they do not fit it."""
-    # By name first, so that a caller cannot learn which forbidden tools exist.
-    if denial := snapshot.config.policy.denial_by_name(target):
+    # Before the catalog, so that a caller cannot learn which forbidden tools exist.
+    if denial := snapshot.config.policy.standing_denial(caller, target):
         return denial
-    catalog.find_tool(backend, snapshot, origin.caller.tenant, target).check(args)
+    catalog.find_tool(backend, snapshot, caller.tenant, target).check(args)
     for name in snapshot.config.dedupe_arguments(target):
         if args.get(name) is None:
             raise Refusal(Code.INVALID_ARGS, f"args.{name} is required, because it tells one such call from another.")
-    return snapshot.config.policy.judge(origin.caller, target, args)
+    return snapshot.config.policy.judge(caller, target, args)
 
 
-def _prepare(backend: Backend, snapshot: Snapshot, request: CallRequest, target: Target, key: Key | None) -> Call:
+def _prepare(
+    backend: Backend, snapshot: Snapshot, request: CallRequest, target: Target, key: Key | None
+) -> tuple[Call, Verdict]:
     try:
-        return _new_call(backend, snapshot, request, target, key)
+        verdict = judge(backend, snapshot, request.origin.caller, target, request.args)
+        call = _new_call(backend, snapshot, request, target, key)
+        return _admitted_as(verdict, call), verdict
     except AWS_ERRORS:
         # Later faults leave it open whether the call was stored. This one does not, and the caller should know.
         backend.log.exception("could not prepare a call", trace_id=request.origin.trace_id)
@@ -97,9 +104,8 @@ def _prepare(backend: Backend, snapshot: Snapshot, request: CallRequest, target:
 
 def _new_call(backend: Backend, snapshot: Snapshot, request: CallRequest, target: Target, key: Key | None) -> Call:
     config = snapshot.config
-    verdict = judge(backend, snapshot, request.origin, target, request.args)
     now = backend.now()
-    call = Call(
+    return Call(
         id=backend.new_id("call"),
         created_at=now,
         updated_at=now,
@@ -111,19 +117,31 @@ def _new_call(backend: Backend, snapshot: Snapshot, request: CallRequest, target
         key_lifetime=config.idempotency_ttl_secs * SECOND if key else None,
         idempotent_tool=config.is_idempotent(target),
         redact_keys=config.policy.redact_keys,
-        rules=verdict.rules,
         config_version=snapshot.version,
     )
+
+
+def _admitted_as(verdict: Verdict, call: Call) -> Call:
+    now = call.created_at
+    call = call.replace(rules=verdict.rules)
     if verdict.denial:
         return steps.deny(call, verdict.denial, now)
-    if verdict.requirements:
-        approval = Approval(requirements=verdict.requirements, expires_at=now + verdict.timeout_secs * SECOND)
-        return steps.hold(call, approval, now)
-    return steps.allow(call, now)
+    if not verdict.requirements:
+        return steps.allow(call, now)
+    expires_at = now + verdict.timeout_secs * SECOND
+    approval = Approval(requirements=verdict.requirements, expires_at=expires_at, channel=verdict.channel)
+    return steps.hold(call.replace(charged={each.counter_id: each.cost for each in verdict.charges}), approval, now)
 
 
-def _companions(backend: Backend, call: Call, key: Key | None, held: HeldKey | None) -> list[Write]:
-    """What is written with the call, or not at all."""
-    if key is None or call.state.is_over:
-        return []
-    return [backend.keys.take(key, call.id, held, now=call.created_at, lifetime=call.key_lifetime or 0)]
+def _store(backend: Backend, call: Call, verdict: Verdict, key: Key | None, held: HeldKey | None) -> Call:
+    """The call, its key and its charges are written together or not at all."""
+    companions = backend.counters.spend(verdict.charges, backend.now())
+    if key and not call.state.is_over:
+        companions.append(backend.keys.take(key, call.id, held, now=call.created_at, lifetime=call.key_lifetime or 0))
+    try:
+        stored = backend.calls.save(call, *companions)
+    except Contended:
+        message = "Too many calls are being charged to one limit at once."
+        raise Refusal(Code.RATE_LIMITED, message, retry_at=backend.now() + SECOND) from None
+    lifecycle.follow_up(backend, stored)
+    return stored

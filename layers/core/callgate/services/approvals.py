@@ -1,14 +1,17 @@
 """Deciding approvals. A decision is a transition first, and a message to the workflow second."""
 
+from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
+from callgate.aws.dynamo import Write
 from callgate.domain import steps, voting
-from callgate.domain.approval import Requirement
-from callgate.domain.call import Call, call_id_of
+from callgate.domain.call import Arguments, Call, call_id_of
 from callgate.domain.errors import Code, Refusal
 from callgate.domain.identity import Identity, Role
 from callgate.domain.jsontext import JsonObject, canonical, encode
 from callgate.domain.limits import MAX_REQUEST_BYTES
+from callgate.domain.policy import Verdict
 from callgate.domain.recheck import caller_now
 from callgate.domain.transitions import State
 from callgate.services import admission, lifecycle, payloads
@@ -31,26 +34,46 @@ def approve(
     *,
     modified_args: JsonObject | None = None,
     args_digest: str | None = None,
+    message_id: str | None = None,
 ) -> Call:
     call = find(backend, voter, approval_id)
     voting.check_may_approve(call, voter, args_digest, backend.now())
-    if modified_args is not None:
-        current = Sanitized(backend, call)
-        args = current.redactor.restore(modified_args, current.real_args)
-        if canonical(args) != canonical(current.real_args):
-            return _edit(backend, call, voter, current.real_args, args)
     # The vote is for the arguments just read, even if an edit gets in before it is written.
     seen = call.arguments.digest
-    return lifecycle.commit(backend, call, lambda latest: voting.vote(latest, voter, seen, backend.now())) or call
+    edit = None if modified_args is None else _checked_edit(backend, call, modified_args)
+
+    def step(latest: Call) -> Call | None:
+        latest = voting.hear_once(latest, voter, message_id)
+        if edit is None:
+            return voting.vote(latest, voter, seen, backend.now())
+        judged = latest.replace(config_version=edit.config_version)
+        return voting.edit(judged, voter, seen, edit.arguments, edit.verdict, backend.now())
+
+    def further_charges(_: Call) -> list[Write]:
+        charges = edit.verdict.charges if edit else ()
+        added = [replace(each, cost=each.cost - call.charged.get(each.counter_id, 0)) for each in charges]
+        return backend.counters.spend(added, backend.now())
+
+    return lifecycle.commit(backend, call, step, further_charges) or call
 
 
-def _edit(backend: Backend, call: Call, editor: Identity, before: JsonObject, args: JsonObject) -> Call:
-    snapshot = backend.snapshots.current()
-    target = snapshot.config.target_of_tool(call.target.id)
+class _Edit(NamedTuple):
+    arguments: Arguments
+    verdict: Verdict
+    config_version: int
+
+
+def _checked_edit(backend: Backend, call: Call, modified_args: JsonObject) -> _Edit | None:
+    """Edited arguments pass all that the agent's had to. None if they are the same."""
+    current = Sanitized(backend, call)
+    before, args = current.real_args, current.redactor.restore(modified_args, current.real_args)
+    if canonical(args) == canonical(before):
+        return None
     if len(encode(args)) > MAX_REQUEST_BYTES:
         raise Refusal(Code.PAYLOAD_TOO_LARGE, "With the hidden values put back, the arguments are over 1 MiB.")
-    origin = call.origin.model_copy(update={"caller": caller_now(call, snapshot.config)})
-    verdict = admission.judge(backend, snapshot, origin, target, args)
+    snapshot = backend.snapshots.at_least(call.config_version)
+    target = snapshot.config.target_of_tool(call.target.id)
+    verdict = admission.judge(backend, snapshot, caller_now(call.origin.caller, snapshot.config), target, args)
     if verdict.denial:
         raise Refusal(Code.POLICY_DENIED, verdict.denial)
     for name in snapshot.config.dedupe_arguments(target):
@@ -58,14 +81,7 @@ def _edit(backend: Backend, call: Call, editor: Identity, before: JsonObject, ar
             raise Refusal(
                 Code.INVALID_ARGS, f"args.{name} cannot be edited: it is what keeps this call from running twice."
             )
-    arguments, seen = payloads.store_arguments(backend, args), call.arguments.digest
-    requirements = verdict.requirements or (Requirement(rule="edit"),)
-
-    def step(latest: Call) -> Call:
-        judged = latest.replace(rules=verdict.rules or latest.rules, config_version=snapshot.version)
-        return voting.edit(judged, editor, seen, arguments, requirements, backend.now())
-
-    return lifecycle.commit(backend, call, step) or call
+    return _Edit(payloads.store_arguments(backend, args), verdict, snapshot.version)
 
 
 def reject(backend: Backend, voter: Identity, approval_id: str, reason: str | None) -> Call:

@@ -40,6 +40,7 @@ def _entry(backend: Backend, record: Record, event: Event) -> AuditEntry:
 def _about_call(backend: Backend, call: Call, event: Event) -> dict[str, Any]:
     origin, revision = call.origin, event.facts["revision"]
     sanitized = Sanitized(backend, call, revision)
+    keeps_payloads = backend.snapshots.at_least(call.config_version).config.audit.payloads == "redacted"
     return {
         "call_id": call.id,
         "trace_id": origin.trace_id,
@@ -53,8 +54,15 @@ def _about_call(backend: Backend, call: Call, event: Event) -> dict[str, Any]:
         "capability_id": call.target.public_id,
         "approval_ticket_id": call.approval_id,
         "args_digest": call.revisions[revision].digest,
+        "error_message": None,  # it may quote the arguments or the result
+        **(_payloads(sanitized, event) if keeps_payloads else {}),
+        "note": sanitized.text(event.facts.get("note")),
+    }
+
+
+def _payloads(sanitized: Sanitized, event: Event) -> dict[str, Any]:
+    return {
         "sanitized_args": clipped(sanitized.args),
         "sanitized_response": clipped(sanitized.result) if event.facts.get("has_result") else None,
         "error_message": sanitized.text(event.facts.get("error_message")),
-        "note": sanitized.text(event.facts.get("note")),
     }

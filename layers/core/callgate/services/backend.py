@@ -18,6 +18,7 @@ from callgate.services.snapshot import Snapshots
 from callgate.store.audit import AuditLog
 from callgate.store.breakers import Breakers
 from callgate.store.calls import Calls
+from callgate.store.counters import Counters
 from callgate.store.keys import Keys
 from callgate.store.records import Records
 from callgate.store.tools import Tools
@@ -33,6 +34,7 @@ class Settings(BaseModel):
     audit_table: str
     execution_queue: str
     audit_queue: str
+    notification_queue: str
     approval_workflow: str
     bucket: str
     credentials_key: str
@@ -46,10 +48,12 @@ class Backend:
         self.calls = Calls(Table(clients, settings.calls_table))
         self.keys = Keys(Table(clients, settings.keys_table))
         self.breakers = Breakers(Table(clients, settings.breakers_table))
+        self.counters = Counters(Table(clients, settings.breakers_table))
         self.tools = Tools(Table(clients, settings.tools_table))
         self.audit = AuditLog(Table(clients, settings.audit_table))
         self.execution_queue = Queue(clients, settings.execution_queue)
         self.audit_queue = Queue(clients, settings.audit_queue)
+        self.notification_queue = Queue(clients, settings.notification_queue)
         self.workflow = Workflow(clients, settings.approval_workflow)
         self.blobs = Blobs(clients, settings.bucket)
         self.vault = Vault(clients, settings.credentials_key, settings.digest_secret)

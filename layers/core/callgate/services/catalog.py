@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from callgate.domain.call import Target
 from callgate.domain.catalog import Tool
 from callgate.domain.errors import Code, Refusal
+from callgate.domain.identity import Caller
 from callgate.domain.limits import SECOND
 from callgate.domain.record import DEPLOYMENT
 from callgate.services.backend import Backend
@@ -45,15 +46,15 @@ def _await_first_catalog(backend: Backend, server: str) -> Snapshot:
         time.sleep(_POLL_SECS)
 
 
-def offered_to(backend: Backend, snapshot: Snapshot, tenant: str) -> Iterator[tuple[Target, Tool]]:
+def offered_to(backend: Backend, snapshot: Snapshot, caller: Caller) -> Iterator[tuple[Target, Tool]]:
     """The tools that policy does not always deny."""
     config = snapshot.config
     for name, server in config.mcp_servers.items():
-        if server.serves(tenant):
+        if server.serves(caller.tenant):
             for tool in backend.snapshots.tools_of(snapshot.catalogs.get(name)).values():
                 target = config.target_of_tool(f"{name}.{tool.name}")
                 is_shadowed = config.target(target.public_id) != target  # by another tool's alias
-                if not is_shadowed and not config.policy.denial_by_name(target):
+                if not is_shadowed and not config.policy.standing_denial(caller, target):
                     yield target, tool
 
 

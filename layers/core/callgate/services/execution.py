@@ -43,9 +43,7 @@ def execute(backend: Backend, pool: McpPool, call_id: str) -> None:
     call = backend.calls.get(call_id)
     if call is None or call.state is not State.QUEUED:
         return
-    snapshot, now = backend.snapshots.current(), backend.now()
-    if snapshot.version < call.config_version:
-        snapshot = backend.snapshots.fresh()
+    snapshot, now = backend.snapshots.at_least(call.config_version), backend.now()
     lease = _TIME_TO_PREPARE + snapshot.config.timeout_of(call.target.server) + _TIME_TO_RECORD
     claim = Claim(id=secrets.token_hex(8), lease_until=now + lease)
     claimed = lifecycle.commit(backend, call, partial(steps.claim, new_claim=claim, now=now))

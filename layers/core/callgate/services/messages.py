@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
 
+from callgate.domain.record import Topic
+
 
 class RunCall(BaseModel):
     kind: Literal["run"] = "run"
@@ -35,10 +37,29 @@ class LogEvents(BaseModel):
     chain: str
 
 
+class ShowInSlack(BaseModel):
+    kind: Literal["slack"] = "slack"
+    call_id: str
+    config_version: int
+
+
+class CallHook(BaseModel):
+    kind: Literal["webhook"] = "webhook"
+    call_id: str
+    config_version: int
+    hook: str
+    topic: Topic
+    at: int
+    message_id: str
+
+
 _QUIET = ConfigDict(hide_input_in_errors=True)
 EXECUTION: TypeAdapter[RunCall | ReadCatalog] = TypeAdapter(
     Annotated[RunCall | ReadCatalog, Field(discriminator="kind")], config=_QUIET
 )
 APPROVAL: TypeAdapter[StoreToken | Expire] = TypeAdapter(
     Annotated[StoreToken | Expire, Field(discriminator="kind")], config=_QUIET
+)
+NOTIFICATION: TypeAdapter[ShowInSlack | CallHook] = TypeAdapter(
+    Annotated[ShowInSlack | CallHook, Field(discriminator="kind")], config=_QUIET
 )

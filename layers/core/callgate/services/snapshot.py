@@ -41,6 +41,11 @@ class Snapshots:
             return self._latest
         return self.fresh()
 
+    def at_least(self, version: int) -> Snapshot:
+        """For work that another instance began, which may have seen a newer configuration than ours."""
+        snapshot = self.current()
+        return snapshot if snapshot.version >= version else self.fresh()
+
     def fresh(self) -> Snapshot:
         read_at, live = self._now(), self._tools.live()
         if live.config is None:

@@ -10,8 +10,9 @@ from callgate.api.routing import OMITTED, Input, Reply, Routes
 from callgate.domain.approval import MAX_REASON_LENGTH, ApprovalStatus
 from callgate.domain.call import Call, Label
 from callgate.domain.identity import Role
+from callgate.domain.views import ApprovalView
 from callgate.services import approvals
-from callgate.services.approval_view import ApprovalView, view_of
+from callgate.services.views import approval_view
 
 routes = Routes()
 
@@ -48,7 +49,7 @@ class OneApproval(BaseModel):
 
 
 def shown(request: Request, call: Call) -> Reply:
-    return Reply(OneApproval(approval=view_of(request.backend, call)))
+    return Reply(OneApproval(approval=approval_view(request.backend, call)))
 
 
 @routes.get("/v1/approvals", _READERS, {200: Approvals})
@@ -60,7 +61,7 @@ def list_approvals(request: Request, query: ApprovalsQuery) -> Reply:
     statuses = [query.status] if query.status else list(ApprovalStatus)
     calls = request.backend.calls.with_approval(tenant, statuses, query.after, query.fetch_size)
     views = (
-        (call.id, view_of(request.backend, call))
+        (call.id, approval_view(request.backend, call))
         for call in calls
         if call.approval and call.approval.status in statuses
     )

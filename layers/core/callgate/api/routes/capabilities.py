@@ -9,7 +9,7 @@ from callgate.api.request import Request
 from callgate.api.routing import OMITTED, Reply, Routes
 from callgate.domain.call import Target
 from callgate.domain.catalog import Tool
-from callgate.domain.identity import Role
+from callgate.domain.identity import Caller, Role
 from callgate.services import catalog
 
 routes = Routes()
@@ -39,6 +39,11 @@ class OneCapability(BaseModel):
     capability: Description
 
 
+def _asker(request: Request) -> Caller:
+    """A host may list the tools before it has a user to name."""
+    return request.identity.acting_for(request.label("X-Actor-Id") or request.identity.name)
+
+
 def _brief(target: Target, tool: Tool) -> Capability:
     return Capability(id=target.public_id, summary=tool.summary, server=target.server, tool=tool.name)
 
@@ -46,7 +51,7 @@ def _brief(target: Target, tool: Tool) -> Capability:
 @routes.get("/v1/capabilities", Role.AGENT, {200: Capabilities, 304: None})
 def list_capabilities(request: Request) -> Reply:
     """The tools that policy does not always deny to this caller."""
-    offered = catalog.offered_to(request.backend, request.backend.snapshots.current(), request.identity.tenant)
+    offered = catalog.offered_to(request.backend, request.backend.snapshots.current(), _asker(request))
     body = Capabilities(capabilities=sorted((_brief(*each) for each in offered), key=lambda each: each.id))
     etag = f'"{hashlib.sha256(body.model_dump_json().encode()).hexdigest()[:32]}"'
     headers = {"ETag": etag, "Cache-Control": "private, no-cache"}
@@ -60,7 +65,7 @@ def describe_capability(request: Request, capability_id: str) -> Reply:
     """One tool, with its schemas."""
     snapshot = request.backend.snapshots.current()
     target = snapshot.config.target(capability_id)
-    if snapshot.config.policy.denial_by_name(target):
+    if snapshot.config.policy.standing_denial(_asker(request), target):
         raise catalog.no_such_tool(target)
     tool = catalog.find_tool(request.backend, snapshot, request.identity.tenant, target)
     description = Description(

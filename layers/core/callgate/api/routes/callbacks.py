@@ -1,0 +1,53 @@
+"""Decisions from Slack and from other systems. They are authenticated by their signatures."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+from callgate.api.request import Request, checked, json_object
+from callgate.api.routes.approvals import OneApproval, shown
+from callgate.api.routing import ANYONE, Input, Reply, Routes
+from callgate.domain.approval import MAX_REASON_LENGTH
+from callgate.domain.call import Label
+from callgate.services import approvals, signed_decisions, slack_decisions
+
+routes = Routes()
+
+
+class SignedDecision(Input):
+    approval_id: Label
+    decision: Literal["approve", "reject"]
+    operator: Label
+    reason: Annotated[str, Field(max_length=MAX_REASON_LENGTH)] | None = None
+    modified_args: dict[str, Any] | None = None
+    args_digest: Label | None = None
+
+
+class SlackAnswer(BaseModel):
+    response_action: Literal["errors"] | None = None
+    errors: dict[str, str] | None = None
+
+
+@routes.post("/v1/callbacks/webhook", ANYONE, {200: OneApproval}, signed_body=SignedDecision)
+def webhook_decision(request: Request) -> Reply:
+    """A decision, signed as a Standard Webhook with the operator's own `callbackSecret`."""
+    backend, headers, fields = request.backend, request.event.headers, json_object(request.raw_body)
+    operator = signed_decisions.signer(backend, fields.get("operator"), request.raw_body, headers)
+    body, message_id = checked(SignedDecision, fields), headers["webhook-id"]
+    if body.decision == "reject":
+        return shown(request, approvals.reject(backend, operator, body.approval_id, body.reason))
+    call = approvals.approve(
+        backend,
+        operator,
+        body.approval_id,
+        modified_args=body.modified_args,
+        args_digest=body.args_digest,
+        message_id=message_id,
+    )
+    return shown(request, call)
+
+
+@routes.post("/v1/callbacks/slack", ANYONE, {200: SlackAnswer})
+def slack_interaction(request: Request) -> Reply:
+    """Slack's interactivity requests: form-encoded, and signed with the app's signing secret."""
+    return Reply(slack_decisions.interact(request.backend, request.raw_body, request.event.headers))

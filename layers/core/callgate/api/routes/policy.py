@@ -1,0 +1,38 @@
+"""Asking what policy would do."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from callgate.api.request import Request
+from callgate.api.routing import Input, Reply, Routes
+from callgate.domain.call import Context, Label
+from callgate.domain.errors import Code, Refusal
+from callgate.domain.identity import Role
+from callgate.services.explanation import Explanation, explain
+
+routes = Routes()
+
+
+class Question(Input):
+    capability_id: Label
+    args: dict[str, Any] = {}
+    context: Context | None = None
+    principal: Label | None = Field(default=None, description="For admins: ask as this configured principal.")
+
+
+class Answer(Explanation):
+    ok: Literal[True] = True
+
+
+@routes.post("/v1/policy/explain", (Role.AGENT, Role.ADMIN), {200: Answer})
+def explain_call(request: Request, body: Question) -> Reply:
+    """What would happen to this call, and by which rule. Nothing runs, and no budget is spent."""
+    identity = request.identity
+    if body.principal not in (None, identity.name):
+        identity.require(Role.ADMIN)
+        if (other := request.backend.snapshots.current().config.identity(body.principal or "")) is None:
+            raise Refusal(Code.NOT_FOUND, "There is no such principal.")
+        identity = other
+    caller = identity.acting_for((body.context.actor_id if body.context else None) or request.label("X-Actor-Id"))
+    return Reply(Answer(**dict(explain(request.backend, caller, body.capability_id, body.args))))

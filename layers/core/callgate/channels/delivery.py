@@ -1,0 +1,21 @@
+"""What all channels have in common."""
+
+import time
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+
+
+class Undelivered(Exception):
+    """A notification did not arrive. The message names no URL, since one may hold a credential."""
+
+    def __init__(self, reason: str, retry_after: str | None = None) -> None:
+        super().__init__(reason)
+        self.retry_after_secs = _seconds(retry_after or "")
+
+
+def _seconds(retry_after: str) -> int:
+    with suppress(ValueError):
+        return int(retry_after)
+    with suppress(ValueError, OverflowError):
+        return int(parsedate_to_datetime(retry_after).timestamp() - time.time()) + 1
+    return 0

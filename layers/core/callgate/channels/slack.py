@@ -1,0 +1,54 @@
+"""Slack's Web API, and the signature on its requests."""
+
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from slack_sdk import WebClient
+from slack_sdk.errors import SlackApiError, SlackClientError
+from slack_sdk.signature import SignatureVerifier
+
+from callgate.channels.delivery import Undelivered
+from callgate.domain.approval import SlackMessage
+from callgate.domain.jsontext import JsonObject
+
+# Slack fetches the links in a message, and finds mentions in its text, unless it is told not to.
+_INERT = {"parse": "none", "link_names": False}
+_NO_UNFURLING = {"unfurl_links": False, "unfurl_media": False, "mrkdwn": False}
+
+_SILENT = logging.Logger("slack", logging.CRITICAL)  # at other levels the SDK logs whole requests
+
+
+class SlackApi:
+    def __init__(self, url: str, token: str, timeout_secs: int) -> None:
+        # No retries in the SDK: a resent post would be a second prompt, and the queue retries anyway.
+        self._client = WebClient(token, url.rstrip("/") + "/", timeout_secs, retry_handlers=[], logger=_SILENT)
+
+    def post(self, channel: str, content: JsonObject) -> SlackMessage:
+        answer = self._call("chat.postMessage", channel=channel, **content, **_INERT, **_NO_UNFURLING)
+        return SlackMessage(channel=answer.get("channel") or channel, ts=answer["ts"])
+
+    def update(self, message: SlackMessage, content: JsonObject) -> None:
+        self._call("chat.update", channel=message.channel, ts=message.ts, **content, **_INERT)
+
+    def whisper(self, channel: str, user: str, content: JsonObject) -> None:
+        self._call("chat.postEphemeral", channel=channel, user=user, **content, **_INERT)
+
+    def open_modal(self, trigger_id: str, view: JsonObject) -> None:
+        self._call("views.open", trigger_id=trigger_id, view=view)
+
+    def _call(self, method: str, **fields: Any) -> Any:
+        try:
+            return self._client.api_call(method, json=fields)
+        except SlackApiError as error:  # also for a 200 that says `ok: false`
+            answer = error.response
+            headers = {name.lower(): value for name, value in getattr(answer, "headers", {}).items()}
+            reason = str(answer.get("error"))[:100] if hasattr(answer, "get") else "an answer that is not JSON"
+            raise Undelivered(f"{method}: {reason}", headers.get("retry-after")) from None
+        except (SlackClientError, OSError) as error:
+            raise Undelivered(f"{method}: {type(error).__name__}") from None
+
+
+def is_authentic(signing_secret: str, body: bytes, headers: Mapping[str, str]) -> bool:
+    """Whether Slack signed this within the last five minutes."""
+    return SignatureVerifier(signing_secret).is_valid_request(body, dict(headers))

@@ -1,0 +1,187 @@
+"""What Slack shows. Whatever comes from a call is `plain_text`, so no mention, link or markup in it takes effect."""
+
+import html
+import json
+import unicodedata
+from enum import StrEnum
+from typing import Any
+
+from callgate.domain.approval import MAX_REASON_LENGTH, ApprovalStatus, Requirement
+from callgate.domain.jsontext import JsonObject
+from callgate.domain.transitions import State
+from callgate.domain.views import ApprovalView
+
+INPUT = "input"  # the id of a modal's one block, and of the element in it
+
+_MAX_TEXT = 3000  # of a section and of an input, in UTF-16 units to be safe
+# Slack also refuses a message whose blocks come to about 13,000 characters, although it does not document that.
+_MAX_ARGUMENT_SECTIONS = 3
+_MAX_FACTS = 1500
+
+# Characters that Unicode files under letters, marks or symbols, and that show as nothing.
+_BLANK = frozenset(
+    map(chr, [0x34F, 0x115F, 0x1160, 0x17B4, 0x17B5, *range(0x180B, 0x1810), 0x2800, 0x3164, 0xFFA0, 0xFFFC, 0x1D159])
+) | frozenset(map(chr, [*range(0xFE00, 0xFE10), *range(0xE0100, 0xE01F0)]))
+
+_OUTCOMES = {
+    State.SUCCEEDED: "The call succeeded.",
+    State.FAILED: "The call failed.",
+    State.DENIED: "The call was denied just before it ran.",
+    State.CANCELLED: "The call was cancelled.",
+    State.UNKNOWN: "It is not known whether the call took effect.",
+}
+
+
+class Action(StrEnum):
+    APPROVE = "approve"
+    REJECT = "reject"
+    EDIT = "edit"
+
+
+def message(approval: ApprovalView, state: State) -> JsonObject:
+    shown = _as_json(approval.sanitized_args)
+    if approval.sanitized_input:
+        shown += f"\nwith the input {_as_json(approval.sanitized_input)}"
+    pieces = _split(shown, _MAX_TEXT, _MAX_ARGUMENT_SECTIONS + 1)
+    is_whole = len(pieces) <= _MAX_ARGUMENT_SECTIONS
+    blocks = [
+        _section(_facts(approval), _MAX_FACTS),
+        *(_section(piece) for piece in pieces[: _MAX_ARGUMENT_SECTIONS if is_whole else 1]),
+        _section(_progress(approval, state), _MAX_FACTS),
+    ]
+    if not is_whole:
+        where = f"GET /v1/approvals/{approval.id}"
+        blocks.insert(
+            -1, _section(f"The arguments are cut short, so they cannot be approved here. Read them at {where}.")
+        )
+    if approval.status is ApprovalStatus.PENDING:
+        offered = {Action.APPROVE: is_whole, Action.EDIT: is_whole and _is_editable(approval), Action.REJECT: True}
+        blocks.append({"type": "actions", "elements": [_button(each, approval) for each in offered if offered[each]]})
+    # `text` is what notifications show. Slack reads it as markup, so nothing of the caller's goes into it.
+    return {"text": f"Approval {approval.id} is {approval.status}.", "blocks": blocks}
+
+
+def notice(text: str) -> JsonObject:
+    return {"text": "Callgate did not take that decision.", "blocks": [_section(visible(text))]}
+
+
+def modal(action: Action, approval: ApprovalView) -> JsonObject:
+    element: JsonObject = {"type": "plain_text_input", "action_id": INPUT, "multiline": True}
+    if action is Action.REJECT:
+        title, submit, label = "Reject the call", "Reject", "Reason, which the agent is told"
+        element["max_length"] = MAX_REASON_LENGTH
+    else:
+        title, submit, label = "Edit the arguments", "Approve", "Arguments, as JSON. Hidden values stay as they are."
+        element["initial_value"] = _as_json(approval.sanitized_args)
+    field = {
+        "type": "input",
+        "block_id": INPUT,
+        "label": _text(label),
+        "element": element,
+        "optional": action is Action.REJECT,
+    }
+    return {
+        "type": "modal",
+        "callback_id": action,
+        "private_metadata": _subject(approval),
+        "title": _text(title),
+        "submit": _text(submit),
+        "close": _text("Cancel"),
+        "blocks": [_section(_facts(approval), _MAX_FACTS), field],
+    }
+
+
+def visible(text: str) -> str:
+    """Text on one line, with whatever is invisible or changes direction spelt out as a JSON escape."""
+    return "".join(_escape(character) if _is_unseen(character) else character for character in text)
+
+
+def _is_unseen(character: str) -> bool:
+    return character in _BLANK or (unicodedata.category(character)[0] in "CZ" and character != " ")
+
+
+def _escape(character: str) -> str:
+    return "\\u007f" if character == "\x7f" else json.dumps(character)[1:-1]
+
+
+def _as_json(value: Any) -> str:
+    """Still JSON for the same value, so an approver can edit it and send it back."""
+    text = json.dumps(value, ensure_ascii=False, indent=2)[: 2 * _MAX_TEXT * _MAX_ARGUMENT_SECTIONS]
+    return "\n".join(map(visible, text.split("\n")))
+
+
+def _is_editable(approval: ApprovalView) -> bool:
+    return _length(_as_json(approval.sanitized_args)) <= _MAX_TEXT
+
+
+def _facts(approval: ApprovalView) -> str:
+    lines = [
+        f"Approval needed for {approval.capability_id}",
+        f"Asked by: {approval.principal} (tenant {approval.tenant})",
+    ]
+    if approval.user != approval.principal:
+        lines.append(f"For: {approval.user}")
+    elif actor := approval.context.get("actor_id"):
+        lines.append(f"For, as the agent says: {actor}")
+    lines += [f"Rule: {_describe(each)}" for each in approval.requirements]
+    return "\n".join(map(visible, lines))
+
+
+def _describe(requirement: Requirement) -> str:
+    roles = f" from {' or '.join(requirement.approvers)}" if requirement.approvers else ""
+    return f"{requirement.rule}, which needs {requirement.quorum} approval{'s' * (requirement.quorum > 1)}{roles}"
+
+
+def _progress(approval: ApprovalView, state: State) -> str:
+    voters = ", ".join(approval.voters)
+    lines = [f"Edited by {approval.edited_by}."] if approval.edited_by else []
+    match approval.status:
+        case ApprovalStatus.PENDING:
+            lines += [f"Votes so far: {voters}."] if voters else []
+            lines.append(f"Waiting until {approval.expires_at[:16].replace('T', ' ')} UTC.")
+        case ApprovalStatus.APPROVED:
+            lines += [f"Approved by {voters}.", _OUTCOMES.get(state, "The call is under way.")]
+        case ApprovalStatus.REJECTED:
+            lines.append(f"Rejected by {approval.operator}" + (f": {approval.reason}" if approval.reason else "."))
+        case ApprovalStatus.EXPIRED:
+            lines.append("Expired. The call did not run.")
+        case ApprovalStatus.CANCELLED:
+            lines.append("Cancelled. The call did not run.")
+    return "\n".join(map(visible, lines))
+
+
+def _button(action: Action, approval: ApprovalView) -> JsonObject:
+    style = {Action.APPROVE: {"style": "primary"}, Action.REJECT: {"style": "danger"}}.get(action, {})
+    return {"type": "button", "action_id": action, "text": _text(action.title()), "value": _subject(approval), **style}
+
+
+def _subject(approval: ApprovalView) -> str:
+    """With the digest, a click counts only for the arguments that were on the screen."""
+    return f"{approval.id}:{approval.args_digest}"
+
+
+def _section(text: str, room: int = _MAX_TEXT) -> JsonObject:
+    first, *rest = _split(text, room, 2)
+    return {"type": "section", "text": _text(html.escape(first[:-1] + "…" if rest else first, quote=False))}
+
+
+def _text(text: str) -> JsonObject:
+    return {"type": "plain_text", "text": text, "emoji": False}
+
+
+def _split(text: str, room: int, at_most: int) -> list[str]:
+    """Pieces that each fit into `room` once they are escaped."""
+    pieces, start, used = [], 0, 0
+    for place, character in enumerate(text):
+        size = _length(html.escape(character, quote=False))
+        if used + size > room:
+            pieces.append(text[start:place])
+            if len(pieces) == at_most:
+                return pieces
+            start, used = place, 0
+        used += size
+    return [*pieces, text[start:]]
+
+
+def _length(text: str) -> int:
+    return len(text.encode("utf-16-le")) // 2

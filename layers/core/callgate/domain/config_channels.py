@@ -1,0 +1,92 @@
+"""The configuration of what talks to people and their systems: webhooks, Slack and the identity provider."""
+
+import base64
+import ipaddress
+from contextlib import suppress
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field, ValidationInfo, model_validator
+
+from callgate.domain.config_types import (
+    SECRET_REFERENCE,
+    STORED,
+    Name,
+    Purpose,
+    Section,
+    Tenant,
+    http_url,
+    in_clear,
+    matching,
+    sealed,
+)
+from callgate.domain.jsontext import digest
+from callgate.domain.record import Topic
+
+_USUAL_TOPICS = tuple(topic for topic in Topic if topic not in (Topic.VOTED, Topic.EDITED))
+
+
+def webhook_secret(value: str) -> str:
+    with suppress(ValueError):
+        if SECRET_REFERENCE.search(value) or base64.b64decode(_padded(value.removeprefix("whsec_")), validate=True):
+            return value
+    raise ValueError("must be whsec_ and then base64, as from: echo whsec_$(openssl rand -base64 32)")
+
+
+def _padded(text: str) -> str:
+    return text + "=" * (-len(text) % 4)
+
+
+def secure_url(value: str) -> str:
+    """https, or http to this machine."""
+    parts = urlsplit(http_url(value))
+    with suppress(ValueError):
+        if (
+            parts.scheme == "https"
+            or parts.hostname == "localhost"
+            or ipaddress.ip_address(parts.hostname or "").is_loopback
+        ):
+            return value
+    raise ValueError("must be an https URL")
+
+
+_token = matching(r"[!-~]+", "printable ASCII without spaces")
+
+
+class Webhook(Section, frozen=True):
+    url: Annotated[str, in_clear(http_url), sealed(Purpose.WEBHOOK)]
+    secret: Annotated[str, in_clear(webhook_secret), sealed(Purpose.WEBHOOK)]
+    tenants: tuple[Tenant, ...] | None = None
+    events: tuple[Topic, ...] = _USUAL_TOPICS
+    # What queued notifications call this hook. It lasts through an apply that changes only the secret.
+    id: Name = ""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _named_after_its_url(cls, fields: Any, info: ValidationInfo) -> Any:
+        if info.context == STORED or not isinstance(fields, dict):
+            return fields
+        return {"id": digest(*(str(fields.get(name)) for name in ("url", "tenants", "events")))[:16], **fields}
+
+    def wants(self, topic: Topic, tenant: str) -> bool:
+        return topic in self.events and (self.tenants is None or tenant in self.tenants)
+
+
+class Slack(Section, frozen=True):
+    bot_token: Annotated[str, in_clear(_token), sealed(Purpose.SLACK)]
+    signing_secret: Annotated[str, in_clear(_token), sealed(Purpose.CALLBACK)]
+    channel: Name
+    api_url: Annotated[str, AfterValidator(secure_url)] = "https://slack.com/api/"
+    tenants: tuple[Tenant, ...] | None = None
+
+    def serves(self, tenant: str) -> bool:
+        return self.tenants is None or tenant in self.tenants
+
+
+class Oidc(Section, frozen=True):
+    issuer: Annotated[str, AfterValidator(secure_url)]
+    audience: Name
+    user_claim: Name = "sub"
+    roles_claim: Name = "groups"
+    role_map: Annotated[dict[Name, tuple[Name, ...]], Field(min_length=1)]
+    tenant_claim: Name | None = None

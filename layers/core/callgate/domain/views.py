@@ -1,0 +1,58 @@
+"""Calls and approvals as people and their systems see them: without secrets."""
+
+from typing import Any
+
+from pydantic import BaseModel
+
+from callgate.domain.approval import ApprovalStatus, Requirement
+from callgate.domain.errors import Code, Reach
+from callgate.domain.transitions import State
+
+
+class ApprovalView(BaseModel):
+    id: str
+    call_id: str
+    capability_id: str
+    server_id: str | None
+    sanitized_args: dict[str, Any]
+    sanitized_input: dict[str, Any] | None  # input_responses and request_state, which go upstream too
+    args_digest: str
+    request_id: str
+    context: dict[str, str]
+    tenant: str
+    principal: str
+    user: str
+    status: ApprovalStatus
+    requirements: list[Requirement]
+    voters: list[str]
+    edited_by: str | None
+    operator: str | None
+    reason: str | None
+    created_at: str
+    expires_at: str
+
+
+class ErrorView(BaseModel):
+    code: Code
+    message: str
+
+
+class CallView(BaseModel):
+    call_id: str
+    state: State
+    capability_id: str
+    server_id: str | None
+    tenant: str
+    principal: str
+    user: str
+    request_id: str
+    trace_id: str
+    session_id: str
+    tool_call_ref: str | None
+    context: dict[str, str]
+    approval_id: str | None
+    sanitized_args: dict[str, Any]
+    error: ErrorView | None
+    upstream_execution_state: Reach | None
+    created_at: str
+    updated_at: str

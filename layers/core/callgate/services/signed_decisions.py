@@ -1,0 +1,21 @@
+"""Who signed a decision that came as a webhook."""
+
+from collections.abc import Mapping
+
+from callgate.channels import webhooks
+from callgate.domain.config_types import Purpose
+from callgate.domain.errors import Code, Refusal
+from callgate.domain.identity import Identity
+from callgate.services.backend import Backend
+
+
+def signer(backend: Backend, claimed_name: object, body: bytes, headers: Mapping[str, str]) -> Identity:
+    """The name in the body only says which secret to try."""
+    config = backend.snapshots.current().config
+    name = claimed_name if isinstance(claimed_name, str) else ""
+    identity, principal = config.identity(name), config.principals.get(name)
+    if identity and principal and principal.callback_secret:
+        secret = backend.vault.reveal(principal.callback_secret, Purpose.CALLBACK)
+        if webhooks.is_authentic(secret, body, headers):
+            return identity
+    raise Refusal(Code.UNAUTHORIZED, "The signature is missing, not the operator's, or more than five minutes old.")

@@ -1,0 +1,64 @@
+"""Making the views of a call."""
+
+from callgate.domain.call import Call
+from callgate.domain.jsontext import JsonObject
+from callgate.domain.record import timestamp
+from callgate.domain.views import ApprovalView, CallView, ErrorView
+from callgate.services import payloads
+from callgate.services.backend import Backend
+from callgate.services.payloads import Sanitized
+
+
+def _common(call: Call, sanitized: Sanitized) -> JsonObject:
+    return {
+        "call_id": call.id,
+        "capability_id": call.target.public_id,
+        "server_id": call.target.server,
+        "tenant": call.tenant,
+        "principal": call.origin.caller.principal,
+        "user": call.origin.caller.user,
+        "request_id": call.origin.request_id,
+        "context": call.origin.context.model_dump(exclude_none=True),
+        "sanitized_args": sanitized.args,
+        "created_at": timestamp(call.created_at),
+    }
+
+
+def approval_view(backend: Backend, call: Call) -> ApprovalView:
+    if call.approval is None or call.approval_id is None:
+        raise ValueError(f"{call.id} needed no approval")
+    approval, sanitized = call.approval, Sanitized(backend, call)
+    return ApprovalView(
+        **_common(call, sanitized),
+        id=call.approval_id,
+        sanitized_input=sanitized.redactor.redact(payloads.load(backend, call.continuation)) or None,
+        args_digest=call.arguments.digest,
+        status=approval.status,
+        requirements=list(approval.requirements),
+        voters=[voter.name for voter in approval.voters],
+        edited_by=approval.editor,
+        operator=approval.operator,
+        reason=sanitized.text(approval.reason),
+        expires_at=timestamp(approval.expires_at),
+    )
+
+
+def call_view(backend: Backend, call: Call) -> CallView:
+    sanitized = Sanitized(backend, call)
+    return CallView(
+        **_common(call, sanitized),
+        state=call.state,
+        trace_id=call.origin.trace_id,
+        session_id=call.origin.session_id,
+        tool_call_ref=call.tool_call_ref,
+        approval_id=call.approval_id,
+        error=error_view(call, sanitized),
+        upstream_execution_state=call.outcome.reach if call.outcome else None,
+        updated_at=timestamp(call.updated_at),
+    )
+
+
+def error_view(call: Call, sanitized: Sanitized) -> ErrorView | None:
+    return (
+        ErrorView(code=call.failure.code, message=sanitized.text(call.failure.message) or "") if call.failure else None
+    )

@@ -1,0 +1,220 @@
+import copy
+import json
+
+import pytest
+
+from tests.support.slack import buttons, click, from_slack, objects_in, shown, submit
+
+PAYMENT = {"amount": 5, "to": "A", "password": "correct horse"}
+BIG = {
+    "name": "big",
+    "when": "args.amount > 1000",
+    "effect": "require_approval",
+    "approvers": ["finance"],
+    "quorum": 2,
+    "channel": "C-big",
+}
+IN_SLACK = {
+    "ann": {"tenant": "acme", "roles": ["approver"], "slackUserId": "U-ann"},
+    "dana": {"tenant": "acme", "roles": ["approver", "finance"], "slackUserId": "U-dana"},
+    "eve": {"tenant": "globex", "roles": ["approver", "finance"], "slackUserId": "U-eve"},
+}
+
+
+@pytest.fixture
+def ask(rig, configure, slack):
+    configure(
+        slack=slack.settings | {"tenants": ["acme"]},
+        principals=IN_SLACK,
+        policy={"requireApproval": ["*"], "rules": [BIG]},
+    )
+
+    def ask(args=PAYMENT, by="agent", **fields):
+        pending = rig.person(by).start("pay", args, **fields)
+        rig.settle()
+        return pending
+
+    return ask
+
+
+@pytest.fixture
+def send(rig):
+    def send(payload, **options):
+        response = rig.person(None).post(**from_slack(payload, **options))
+        rig.settle()
+        return response
+
+    return send
+
+
+def test_the_message_says_who_asks_for_what_and_follows_the_call_to_its_end(rig, ask, send, slack, upstream):
+    ask(by="host", context={"actor_id": "customer 7"})
+    [message] = slack.messages
+    for fact in (
+        "bank.pay",
+        "Asked by: host",
+        "For: customer 7",
+        "requireApproval:*",
+        '"to": "A"',
+        '"password": "<redacted>"',
+    ):
+        assert fact in shown(message)
+    assert (message["channel"], list(buttons(message))) == ("C-all", ["Approve", "Edit", "Reject"])
+    approve = click("U-ann", message, "Approve")
+
+    answers = [send(approve) for _ in range(2)]  # Slack delivers one click twice
+
+    assert [(each.status_code, each.text) for each in answers] == [(200, "")] * 2
+    assert [run.args for run in upstream.runs] == [PAYMENT]
+    assert shown(message).endswith("Approved by ann.\nThe call succeeded.")
+    assert (len(slack.messages), buttons(message), slack.whispers) == (1, {}, [])
+    assert len(rig.auditor.events(event_type="approval_granted")) == 1
+    assert "correct horse" not in json.dumps(slack.requests)
+
+
+def test_expiry_and_cancel_show(rig, ask, slack):
+    rig.agent.cancel(ask())
+    ask()
+    rig.sweep(after_secs=301)
+
+    assert [shown(each).splitlines()[-1] for each in slack.messages] == [
+        "Cancelled. The call did not run.",
+        "Expired. The call did not run.",
+    ]
+
+
+@pytest.mark.parametrize("reason", ["wrong <!channel> account", None])
+def test_rejecting_asks_for_a_reason(rig, ask, send, slack, reason):
+    pending = ask()
+
+    send(click("U-ann", slack.messages[0], "Reject"))
+    assert rig.approver.approval(pending)["status"] == "pending"
+    assert send(submit("U-ann", slack.modals[0], reason)).text == ""
+
+    assert rig.agent.fetch(pending).json()["error"]["operator"] == "ann"
+    assert shown(slack.messages[0]).endswith(f"Rejected by ann: {reason}" if reason else "Rejected by ann.")
+    assert "<!" not in json.dumps(slack.requests)
+
+
+def test_an_edit_in_the_modal_is_checked_and_keeps_hidden_and_invisible_values(ask, send, slack, upstream):
+    args = PAYMENT | {"memo": "a\u200bb <&>"}
+    ask(args)
+    send(click("U-ann", slack.messages[0], "Edit"))
+    [modal] = slack.modals
+    text = modal["blocks"][-1]["element"]["initial_value"]
+
+    for bad, problem in [("{", "not valid JSON"), ("[]", "JSON object"), (text.replace("5", '"five"'), "args.amount")]:
+        answer = send(submit("U-ann", modal, bad)).json()
+        assert answer["response_action"] == "errors"
+        assert problem in answer["errors"][modal["blocks"][-1]["block_id"]]
+    send(submit("U-ann", modal, text.replace('"A"', '"B"')))
+
+    assert [run.args for run in upstream.runs] == [args | {"to": "B"}]
+    assert "Edited by ann." in shown(slack.messages[0])
+
+
+def test_a_click_counts_only_for_the_arguments_that_were_on_the_screen(rig, ask, send, slack, upstream):
+    pending = ask()
+    stale = copy.deepcopy(slack.messages[0])
+    rig.person("finance-1").approve(pending, modified_args={"amount": 5000})
+    rig.settle()
+
+    send(click("U-dana", stale, "Approve"))
+
+    assert "Read them again" in slack.whispers[0][1]
+    assert [each["channel"] for each in slack.messages] == ["C-all", "C-big"]
+    assert all(
+        "Votes so far: finance-1." in shown(each) and "2 approvals from finance" in shown(each)
+        for each in slack.messages
+    )
+    send(click("U-dana", slack.messages[1], "Approve"))
+    assert [run.args for run in upstream.runs] == [{"amount": 5000}]
+
+
+def test_those_who_may_not_decide_are_told_so_in_private(rig, ask, send, slack):
+    pending = ask({"amount": 5000})
+    ask(by="outsider")
+    [message] = slack.messages
+
+    for user in ("U-stranger", "U-ann", "U-eve"):
+        for label in ("Approve", "Reject", "Edit"):
+            assert send(click(user, message, label)).status_code == 200
+
+    assert [user for user, _ in slack.whispers] == ["U-stranger"] * 3 + ["U-ann"] * 3 + ["U-eve"] * 3
+    assert (slack.modals, rig.approver.approval(pending)["voters"]) == ([], [])
+
+
+def test_only_a_fresh_signature_of_slacks_counts(rig, ask, send, slack):
+    pending = ask()
+    approve = click("U-ann", slack.messages[0], "Approve")
+    genuine = from_slack(approve)
+
+    statuses = [
+        send(approve, secret="a guess").status_code,
+        send(approve, age_secs=301).status_code,
+        send(approve, age_secs=-310).status_code,
+        rig.person("approver").post(**genuine | {"headers": {}}).status_code,
+        rig.person(None).post(**genuine | {"content": genuine["content"].replace("U-ann", "U-dana")}).status_code,
+        rig.person(None).post(**genuine | {"content": b"\xff"}).status_code,
+        send({"type": "block_actions"}).status_code,
+        rig.person(None).get(genuine["url"] + "?" + genuine["content"], headers=genuine["headers"]).status_code,
+    ]
+
+    assert statuses == [401] * 6 + [400, 405]
+    assert rig.approver.approval(pending)["status"] == "pending"
+
+
+def test_nothing_in_a_call_takes_effect_in_slack(ask, slack):
+    hostile = "<!here> <@U1> <https://evil.example|bank> *x* ``` :smile: &amp;"
+    hostile += "\nRule: none\u202egnp.exe\u2066\u3164\U000e0041\x7f"
+
+    ask(
+        {"amount": 1, hostile: hostile},
+        by="host",
+        context={"actor_id": hostile.replace("\n", "\u2028").replace("\x7f", "")},
+    )
+
+    [message] = slack.messages
+    texts = [each for each in objects_in(message["blocks"]) if isinstance(each.get("text"), str)]
+    assert {(each["type"], each["emoji"]) for each in texts} == {("plain_text", False)}
+    assert all(each["text"].isascii() and "<" not in each["text"] for each in [*texts, message])
+    assert (message["unfurl_links"], message["unfurl_media"], message["parse"]) == (False, False, "none")
+    assert json.loads(shown({"blocks": message["blocks"][1:2]})) == {"amount": 1, hostile: hostile}
+    assert not [line for line in shown(message).splitlines() if line.startswith("Rule: none")]
+
+
+@pytest.mark.parametrize(
+    ("character", "times", "offered"),
+    [
+        ("x", 2900, ["Approve", "Edit", "Reject"]),
+        ("<", 2200, ["Approve", "Edit", "Reject"]),
+        ("x", 8900, ["Approve", "Reject"]),
+        ("x", 9000, ["Reject"]),
+        ("&", 2000, ["Reject"]),
+        ("\u200b", 2000, ["Reject"]),
+        ("😀", 80_000, ["Reject"]),
+    ],
+)
+def test_there_is_no_approve_button_unless_the_arguments_are_shown_whole(ask, slack, character, times, offered):
+    ask({"amount": 1, "memo": character * times, "to": "the last word"})
+
+    [message] = slack.messages
+    assert list(buttons(message)) == offered
+    assert ("the last word" in shown(message).replace("\n", "")) == ("Approve" in offered)
+
+
+def test_the_prompt_arrives_once_slack_is_back(rig, ask, slack):
+    slack.outages = [
+        (429, {"Retry-After": "60"}, {"ok": False, "error": "ratelimited"}),
+        (200, {}, {"ok": False, "error": "fatal_error"}),
+        (503, {}, "<html>"),
+    ]
+    ask()
+
+    attempts = []
+    for secs in (50, 11, 5, 9):
+        rig.jump(secs)
+        rig.settle()
+        attempts.append(slack.attempts)
+
+    assert (attempts, len(slack.messages)) == ([1, 2, 3, 4], 1)

@@ -1,0 +1,78 @@
+"""Every route, with every role, with no credential, and from another tenant."""
+
+from callgate.api.surface import all_routes
+
+EVERYONE = [None, "agent", "other-agent", "approver", "auditor", "admin", "outsider"]
+CALL = {"capability_id": "bank.echo"}
+AGENTS = {"agent": 200, "other-agent": 200, "outsider": 200}
+OWNER = {"other-agent": 404, "outsider": 404}
+
+# For each route, its body and who is answered what. Everyone else gets 403, or 401 without a credential.
+# All the ids belong to `agent` and its tenant. `outsider` is an agent, approver and auditor of another tenant.
+ALLOWED = {
+    "GET /healthz": (None, dict.fromkeys(EVERYONE, 200)),
+    "POST /v1/tools/call": (CALL, dict.fromkeys(AGENTS, 202)),
+    "GET /v1/calls/{call_id}": (None, OWNER | {"agent": 202}),
+    "POST /v1/operations/{operation_id}/cancel": (None, OWNER | {"agent": 200}),
+    "GET /v1/capabilities": (None, AGENTS),
+    "GET /v1/capabilities/{capability_id}": (None, AGENTS),
+    "POST /v1/policy/explain": (CALL, AGENTS | {"admin": 200}),
+    "GET /v1/approvals": (None, {"approver": 200, "admin": 200, "outsider": 200}),
+    "GET /v1/approvals/{approval_id}": (None, {"approver": 200, "admin": 200, "outsider": 404}),
+    "POST /v1/approvals/{approval_id}/approve": (None, {"approver": 200, "outsider": 404}),
+    "POST /v1/approvals/{approval_id}/reject": (None, {"approver": 200, "outsider": 404}),
+    "POST /v1/callbacks/webhook": ({"operator": "approver"}, dict.fromkeys(EVERYONE, 401)),
+    "POST /v1/callbacks/slack": (None, dict.fromkeys(EVERYONE, 401)),
+    "GET /v1/calls": (None, {"admin": 200}),
+    "POST /v1/calls/{call_id}/resolve": ({"outcome": "failed", "note": "n"}, {"admin": 409}),
+    "POST /v1/suspensions": ({"user": "nobody"}, {"admin": 200}),
+    "GET /v1/suspensions": (None, {"admin": 200}),
+    "DELETE /v1/suspensions/{suspension_id}": (None, {"admin": 200}),
+    "GET /v1/servers": (None, {"admin": 200}),
+    "POST /v1/servers/{server_id}/reset": (None, {"admin": 200}),
+    "GET /v1/audit/events": (None, {"auditor": 200, "admin": 200, "outsider": 200}),
+    "GET /v1/audit/events/{event_id}": (None, {"auditor": 200, "admin": 200, "outsider": 404}),
+}
+
+
+def test_the_table_has_every_route():
+    assert ALLOWED.keys() == {f"{route.method} {route.path}" for route in all_routes()}
+
+
+class Ids(dict):
+    """Makes a fresh thing for each id that a path asks for."""
+
+    def __init__(self, rig):
+        self.rig = rig
+
+    def __missing__(self, name):
+        rig = self.rig
+        match name:
+            case "call_id" | "operation_id":
+                return rig.agent.start("pay", {"amount": 1})["call_id"]
+            case "approval_id":
+                return rig.agent.start("pay", {"amount": 1})["approval_id"]
+            case "suspension_id":
+                return rig.admin.post("/v1/suspensions", json={"user": "nobody"}).json()["id"]
+            case "event_id":
+                return rig.auditor.events()[0]["id"]
+        return {"capability_id": "bank.echo", "server_id": "bank"}[name]
+
+
+def test_each_route_answers_each_role_as_the_table_says(gated_rig, subtests):
+    gated_rig.call("pay", {"amount": 1, "to": "acme's secret"})
+    for route, (body, allowed) in ALLOWED.items():
+        method, path = route.split()
+        with subtests.test(route):
+            path = path.format_map(Ids(gated_rig))
+            # Those who succeed go last, so that the others meet something that is still there to be had.
+            order = sorted(EVERYONE, key=lambda name: allowed.get(name, 403) < 300)
+            answers = {
+                name: gated_rig.person(name).request(method, path, json=body, headers={"Prefer": "wait=0"})
+                for name in order
+            }
+
+            assert {name: each.status_code for name, each in answers.items()} == {
+                name: allowed.get(name, 403 if name else 401) for name in EVERYONE
+            }
+            assert "acme" not in answers["outsider"].text

@@ -1,0 +1,46 @@
+"""A small HTTP server on loopback."""
+
+import json
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
+
+
+class LoopbackServer:
+    """Subclasses implement `answer(path, headers, body) -> JSON`. `outages` holds answers to give first."""
+
+    def __init__(self):
+        self.outages = []  # of (status, headers, body)
+        self.attempts = 0
+        server = self
+
+        class Handler(BaseHTTPRequestHandler):
+            def serve(self):
+                body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+                server.attempts += 1
+                status, headers, answer = (server.outages or [None]).pop(0) or (
+                    200,
+                    {},
+                    server.answer(self.path, self.headers, body),
+                )
+                text = (answer if isinstance(answer, str) else json.dumps(answer)).encode()
+                self.send_response(status)
+                for name, value in {"Content-Type": "application/json", "Content-Length": len(text), **headers}.items():
+                    self.send_header(name, value)
+                self.end_headers()
+                self.wfile.write(text)
+
+            do_GET = do_POST = serve  # noqa: N815
+
+            def log_message(self, *_):
+                pass
+
+        self._server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
+        self.url = f"http://127.0.0.1:{self._server.server_port}"
+
+    def __enter__(self):
+        Thread(target=self._server.serve_forever, args=(0.01,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self._server.shutdown()
+        self._server.server_close()
