@@ -9,7 +9,7 @@ demo: $(VENV)/.run  ## Show the main job in the terminal
 	@$(BIN)/python examples/demo.py
 
 # Without Node.js, the tests against servers from npm are skipped.
-test: $(VENV)/.dev $(if $(shell command -v npm),$(NODE_PEERS))  ## Run the tests
+test: $(VENV)/.dev $(VENV)/schemathesis/.ready $(if $(shell command -v npm),$(NODE_PEERS))  ## Run the tests
 	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup
 
 check: $(VENV)/.dev  ## Lint the code, its types, its imports and the template
@@ -43,3 +43,8 @@ $(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/pip
 
 $(NODE_PEERS): tests/node/package-lock.json
 	cd tests/node && npm ci --ignore-scripts --no-audit --no-fund
+
+$(VENV)/schemathesis/.ready: tests/schemathesis-requirements.txt | $(BIN)/pip
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet --no-compile --requirement $<
+	@touch $@

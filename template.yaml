@@ -27,6 +27,8 @@ Globals:
     Environment:
       Variables:
         CALLGATE_CALLS_TABLE: !Ref ToolRequests
+        CALLGATE_STAGING_TABLE: !Ref StagingBuffer
+        CALLGATE_SESSIONS_TABLE: !Ref Sessions
         CALLGATE_KEYS_TABLE: !Ref Idempotency
         CALLGATE_BREAKERS_TABLE: !Ref Breakers
         CALLGATE_TOOLS_TABLE: !Ref Tools
@@ -66,15 +68,30 @@ Resources:
         ListCapabilities: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /v1/capabilities}}
         GetCapability: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: "/v1/capabilities/{capability_id}"}}
         Explain: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: /v1/policy/explain}}
+        CallBatch: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: /v1/tools/batch_call}}
+        GetBatch: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: "/v1/batches/{batch_id}"}}
+        ListToolCalls: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: "/api/v1/sessions/{session_id}/tool-calls"}}
+        Stage: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/api/v1/sessions/{session_id}/tool-calls"}}
+        Dispatch: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/api/v1/sessions/{session_id}/tool-calls/{tool_call_ref}/dispatch"}}
+        Discard: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: DELETE, Path: "/api/v1/sessions/{session_id}/tool-calls/{tool_call_ref}"}}
+        OpenApi: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /openapi.json}}
         AnythingElse: {Type: HttpApi, Properties: {ApiId: !Ref Api}}
       Policies:
         - !Ref ReadConfigPolicy
         - !Ref ChangeCallsPolicy
         - !Ref AdmitPolicy
         - Statement:
-            - {Effect: Allow, Action: [dynamodb:GetItem, dynamodb:PutItem], Resource: !GetAtt Idempotency.Arn}
-            - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: !GetAtt ToolRequests.Arn}
-            - {Effect: Allow, Action: dynamodb:Query, Resource: !Sub "${ToolRequests.Arn}/index/by_request"}
+            - Effect: Allow
+              Action: [dynamodb:GetItem, dynamodb:PutItem]
+              Resource: [!GetAtt Idempotency.Arn, !GetAtt StagingBuffer.Arn, !GetAtt Sessions.Arn]
+            - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: [!GetAtt ToolRequests.Arn, !GetAtt StagingBuffer.Arn]}
+            - Effect: Allow
+              Action: dynamodb:Query
+              Resource:
+                - !Sub "${ToolRequests.Arn}/index/by_request"
+                - !Sub "${ToolRequests.Arn}/index/by_session"
+                - !Sub "${StagingBuffer.Arn}/index/by_request"
+                - !Sub "${StagingBuffer.Arn}/index/by_session"
 
   Executor:
     Type: AWS::Serverless::Function
@@ -82,6 +99,7 @@ Resources:
       CodeUri: functions/executor
       MemorySize: 1024  # a result may be 32 MiB, and is held several times over while it is parsed
       Timeout: 900
+      RecursiveLoop: Allow  # a batch is a chain of up to 100 messages, and Lambda would cut it at 16
       Events:
         Work:
           Type: SQS
@@ -92,10 +110,14 @@ Resources:
       Policies:
         - !Ref ReadConfigPolicy
         - !Ref ChangeCallsPolicy
+        - !Ref AdmitPolicy
         - !Ref ReadSecretsPolicy
         - Statement:
-            - {Effect: Allow, Action: [dynamodb:GetItem, dynamodb:PutItem], Resource: [!GetAtt Breakers.Arn, !GetAtt Tools.Arn]}
-            - {Effect: Allow, Action: s3:PutObject, Resource: [!Sub "${Bucket.Arn}/payloads/*", !Sub "${Bucket.Arn}/catalog/*"]}
+            - Effect: Allow
+              Action: [dynamodb:GetItem, dynamodb:PutItem]
+              Resource: [!GetAtt Breakers.Arn, !GetAtt Tools.Arn, !GetAtt Idempotency.Arn, !GetAtt StagingBuffer.Arn]
+            - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: !GetAtt ToolRequests.Arn}
+            - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/catalog/*"}
             - Effect: Allow
               Action: kms:Decrypt
               Resource: !GetAtt CredentialsKey.Arn
@@ -249,13 +271,16 @@ Resources:
         - !Ref ReadConfigPolicy
         - !Ref ChangeCallsPolicy
         - Statement:
-            - {Effect: Allow, Action: [dynamodb:GetItem, dynamodb:PutItem], Resource: [!GetAtt Breakers.Arn, !GetAtt Tools.Arn]}
+            - Effect: Allow
+              Action: [dynamodb:GetItem, dynamodb:PutItem]
+              Resource: [!GetAtt Breakers.Arn, !GetAtt Tools.Arn, !GetAtt StagingBuffer.Arn]
             - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: !GetAtt ToolRequests.Arn}
             - Effect: Allow
               Action: dynamodb:Query
               Resource:
                 - !Sub "${ToolRequests.Arn}/index/by_due"
                 - !Sub "${ToolRequests.Arn}/index/by_state"
+                - !Sub "${StagingBuffer.Arn}/index/by_due"
                 - !Sub "${Breakers.Arn}/index/by_due"
                 - !Sub "${Tools.Arn}/index/by_due"
             - {Effect: Allow, Action: sqs:SendMessage, Resource: [!GetAtt AuditQueue.Arn, !GetAtt NotificationQueue.Arn]}
@@ -295,7 +320,7 @@ Resources:
           - {Effect: Allow, Action: sqs:SendMessage, Resource: !GetAtt ExecutionQueue.Arn}
           - {Effect: Allow, Action: [states:StartExecution, states:SendTaskSuccess], Resource: !Ref ApprovalWorkflow}
 
-  # To accept arguments, from an agent or from an approver's edit.
+  # To accept arguments, from an agent, a batch's step or an approver's edit.
   AdmitPolicy:
     Type: AWS::IAM::ManagedPolicy
     Properties:
@@ -405,6 +430,44 @@ Resources:
       TimeToLiveSpecification: {AttributeName: ttl, Enabled: true}
       PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
 
+  StagingBuffer:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      KeySchema: [{AttributeName: id, KeyType: HASH}]
+      AttributeDefinitions:
+        - {AttributeName: id, AttributeType: S}
+        - {AttributeName: position, AttributeType: S}
+        - {AttributeName: session_key, AttributeType: S}
+        - {AttributeName: request_key, AttributeType: S}
+        - {AttributeName: due_shard, AttributeType: "N"}
+        - {AttributeName: due_at, AttributeType: "N"}
+      GlobalSecondaryIndexes:
+        - IndexName: by_session
+          KeySchema: [{AttributeName: session_key, KeyType: HASH}, {AttributeName: position, KeyType: RANGE}]
+          Projection: {ProjectionType: KEYS_ONLY}
+        - IndexName: by_request
+          KeySchema: [{AttributeName: request_key, KeyType: HASH}, {AttributeName: position, KeyType: RANGE}]
+          Projection: {ProjectionType: KEYS_ONLY}
+        - IndexName: by_due
+          KeySchema: [{AttributeName: due_shard, KeyType: HASH}, {AttributeName: due_at, KeyType: RANGE}]
+          Projection: {ProjectionType: KEYS_ONLY}
+      TimeToLiveSpecification: {AttributeName: ttl, Enabled: true}
+      PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
+
+  Sessions:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      KeySchema: [{AttributeName: id, KeyType: HASH}]
+      AttributeDefinitions: [{AttributeName: id, AttributeType: S}]
+      TimeToLiveSpecification: {AttributeName: ttl, Enabled: true}
+      PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
+
   Idempotency:
     Type: AWS::DynamoDB::Table
     DeletionPolicy: Retain
@@ -482,8 +545,8 @@ Resources:
         {BlockPublicAcls: true, BlockPublicPolicy: true, IgnorePublicAcls: true, RestrictPublicBuckets: true}
       LifecycleConfiguration:
         Rules:
-          # The longest that a call can wait, plus the longest that a key can then replay it.
-          - {Id: payloads, Status: Enabled, Prefix: payloads/, ExpirationInDays: 125}
+          # The longest that a batch can take, plus the longest that a key can then replay it.
+          - {Id: payloads, Status: Enabled, Prefix: payloads/, ExpirationInDays: 155}
 
   CredentialsKey:
     Type: AWS::KMS::Key

@@ -66,3 +66,14 @@ def gated_rig(rig, configure):
     """`pay` needs approval, and `wipe` is denied."""
     configure(policy={"requireApproval": ["bank.pay"], "deny": ["bank.wipe"], "redactKeys": ["ssn"]})
     return rig
+
+
+@pytest.fixture
+def log_text(caplog):
+    """Everything that the rig's functions have logged so far."""
+
+    def text():
+        assert caplog.records
+        return caplog.text + str([vars(record) for record in caplog.records])
+
+    return text

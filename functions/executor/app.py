@@ -1,4 +1,4 @@
-"""The only function that talks to upstreams: it runs calls and reads catalogs."""
+"""The only function that talks to upstreams: it runs calls, moves batches on and reads catalogs."""
 
 from functools import cache
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 from aws_lambda_powertools.utilities.typing import LambdaContext
 
 from callgate.api.event_batches import each_message
-from callgate.services import messages
+from callgate.services import batch_runner, messages
 from callgate.services.backend import Backend
 from callgate.services.catalog_reader import read_catalog
 from callgate.services.execution import execute
@@ -17,11 +17,13 @@ _pool = cache(McpPool)
 
 
 def _work(body: str) -> None:
-    message = messages.EXECUTION.validate_json(body)
-    if isinstance(message, messages.RunCall):
-        execute(_backend(), _pool(), message.call_id)
-    else:
-        read_catalog(_backend(), _pool(), message)
+    match message := messages.EXECUTION.validate_json(body):
+        case messages.RunCall():
+            execute(_backend(), _pool(), message.call_id)
+        case messages.AdvanceBatch():
+            batch_runner.advance(_backend(), message.batch_id)
+        case messages.ReadCatalog():
+            read_catalog(_backend(), _pool(), message)
 
 
 def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:

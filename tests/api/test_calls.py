@@ -185,3 +185,27 @@ def test_unknown_routes_and_methods_answer_in_the_envelope(open_rig):
 
 def test_nothing_is_served_before_a_configuration_is_applied(rig):
     assert error_of(rig.person(None).get("/healthz"))[:2] == error_of(rig.agent.call("echo"))[:2] == (503, "NOT_READY")
+
+
+def test_distilling_shrinks_the_answer_and_touches_neither_the_call_nor_its_key(open_rig, upstream):
+    args = {"rows": [1, 2, 3], "pad": "x" * 9000}
+
+    first = open_rig.call("echo", args | {"_jsonpath": "$.rows[*]", "_limit_lines": 1}, idempotency_key="k").json()
+    replay = open_rig.call("echo", args | {"_jsonpath": "$.rows[2]"}, idempotency_key="k").json()
+
+    assert (first["data"], first["distilled"], replay["data"]) == (
+        [1, "[… 2 more items]"],
+        ["_limit_lines cut the data"],
+        3,
+    )
+    assert [run.args for run in upstream.runs] == [args]
+    assert open_rig.agent.fetch(first).json()["data"]["structuredContent"] == args
+    assert open_rig.agent.fetch(first, _jsonpath="$.rows[0,1]").json()["data"] == [1, 2]
+    assert open_rig.agent.fetch(first, _jsonpath="rows").status_code == 400
+
+
+def test_a_bad_path_is_refused_before_the_tool_runs(open_rig, upstream):
+    assert (error_of(open_rig.call("echo", {"_jsonpath": "$["})), upstream.runs) == (
+        (400, "INVALID_ARGS", "not_started"),
+        [],
+    )

@@ -89,13 +89,9 @@ def test_an_edit_meets_the_rules_for_its_own_arguments(ruled, upstream):
 def test_a_vote_that_races_an_edit_does_not_count_for_the_new_arguments(ruled):
     pending = ruled.agent.start("pay", {"amount": 5000})
 
-    def edit_first(request):
-        if request.operation == "PutItem":
-            ruled.tamper = lambda request: None
-            ruled.restart_functions()
-            ruled.second.approve(pending, modified_args={"amount": 9000})
-
-    ruled.tamper = edit_first
+    ruled.once(
+        "approval_callback PutItem ToolRequests", lambda: ruled.second.approve(pending, modified_args={"amount": 9000})
+    )
 
     assert ruled.first.approve(pending).status_code == 409
     assert ruled.approver.approval(pending)["voters"] == ["finance-2"]

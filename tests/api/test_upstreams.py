@@ -60,7 +60,7 @@ def test_a_url_that_redirects_within_its_server_is_followed_before_the_call(rig,
     assert len(upstream.runs) == 1
 
 
-def test_credentials_reach_the_upstream_and_nothing_else(rig, configure, upstream, capfd):
+def test_credentials_reach_the_upstream_and_nothing_else(rig, configure, upstream, log_text):
     rig.deployment.clients["secretsmanager"].create_secret(Name=rig.deployment.name, SecretString="s3cret-token\n")
     configure(
         server={"headers": {"Authorization": f"Bearer ${{secret:{rig.deployment.name}}}", "X-Key": "plain-s3cret"}}
@@ -74,7 +74,7 @@ def test_credentials_reach_the_upstream_and_nothing_else(rig, configure, upstrea
     )
     assert "Bearer <redacted>" in quoted_back.text
     stored_config = rig.backend.blobs.read(rig.backend.tools.live().config.document).decode()
-    seen = [quoted_back.text, json.dumps(rig.everything()), stored_config, *capfd.readouterr()]
+    seen = [quoted_back.text, json.dumps(rig.everything()), stored_config, log_text()]
     assert not [text for text in seen if "s3cret" in text or "agent-key" in text]
 
 

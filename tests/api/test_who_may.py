@@ -1,11 +1,15 @@
 """Every route, with every role, with no credential, and from another tenant."""
 
+import uuid
+
 from callgate.api.surface import all_routes
 
 EVERYONE = [None, "agent", "other-agent", "approver", "auditor", "admin", "outsider"]
 CALL = {"capability_id": "bank.echo"}
 AGENTS = {"agent": 200, "other-agent": 200, "outsider": 200}
 OWNER = {"other-agent": 404, "outsider": 404}
+SESSION = "/api/v1/sessions/{session_id}/tool-calls"
+IN_SESSION = {"other-agent": 403, "outsider": 404}  # each tenant has its own names for sessions
 
 # For each route, its body and who is answered what. Everyone else gets 403, or 401 without a credential.
 # All the ids belong to `agent` and its tenant. `outsider` is an agent, approver and auditor of another tenant.
@@ -14,6 +18,16 @@ ALLOWED = {
     "POST /v1/tools/call": (CALL, dict.fromkeys(AGENTS, 202)),
     "GET /v1/calls/{call_id}": (None, OWNER | {"agent": 202}),
     "POST /v1/operations/{operation_id}/cancel": (None, OWNER | {"agent": 200}),
+    "GET /openapi.json": (None, dict.fromkeys(EVERYONE, 200)),
+    "POST /v1/tools/batch_call": ({"steps": [CALL | {"id": "a"}]}, dict.fromkeys(AGENTS, 202)),
+    "GET /v1/batches/{batch_id}": (None, OWNER | {"agent": 202}),
+    f"GET {SESSION}": (None, IN_SESSION | {"agent": 200}),
+    f"POST {SESSION}": (
+        {"tool_calls": [{"tool_call_ref": "b", "tool_name": "bank.echo"}]},
+        {"agent": 200, "outsider": 200},
+    ),
+    f"POST {SESSION}/{{tool_call_ref}}/dispatch": (None, IN_SESSION | {"agent": 202}),
+    f"DELETE {SESSION}/{{tool_call_ref}}": (None, IN_SESSION | {"agent": 200}),
     "GET /v1/capabilities": (None, AGENTS),
     "GET /v1/capabilities/{capability_id}": (None, AGENTS),
     "POST /v1/policy/explain": (CALL, AGENTS | {"admin": 200}),
@@ -54,9 +68,13 @@ class Ids(dict):
                 return rig.agent.start("pay", {"amount": 1})["approval_id"]
             case "suspension_id":
                 return rig.admin.post("/v1/suspensions", json={"user": "nobody"}).json()["id"]
+            case "batch_id":
+                return rig.agent.batch(("a", "echo", {})).json()["batch_id"]
+            case "session_id":
+                return rig.agent.stage(uuid.uuid4(), a=("echo", {})).json()["tool_calls"][0]["session_id"]
             case "event_id":
                 return rig.auditor.events()[0]["id"]
-        return {"capability_id": "bank.echo", "server_id": "bank"}[name]
+        return {"capability_id": "bank.echo", "server_id": "bank", "tool_call_ref": "a"}[name]
 
 
 def test_each_route_answers_each_role_as_the_table_says(gated_rig, subtests):

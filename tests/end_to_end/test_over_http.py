@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from threading import Barrier
 
 import pytest
@@ -134,3 +135,32 @@ def test_the_log_of_calls_made_at_once_is_whole(dev, upstream):
 
     eventually(lambda: calls <= {event["call_id"] for event in dev.auditor.events()})
     assert_chains_are_whole(dev.auditor.events())
+
+
+def test_of_a_dispatch_and_a_discard_one_wins(dev, upstream):
+    agent, refs = dev.agent, [f"r{n}" for n in range(8)]
+    agent.stage("race", **{ref: ("echo", {"ref": ref}) for ref in refs})
+
+    answers = at_once([partial(move, "race", ref) for ref in refs for move in (agent.dispatch, agent.discard)])
+
+    outcomes = dict(zip(refs, zip(answers[::2], answers[1::2], strict=True), strict=True))
+    assert {(first.status_code, second.status_code) for first, second in outcomes.values()} <= {(202, 409), (404, 200)}
+    dispatched = [ref for ref, (first, _) in outcomes.items() if first.is_success]
+    eventually(lambda: all(each["status"] == "completed" for each in agent.session("race")))
+    assert (
+        [each["tool_call_ref"] for each in agent.session("race")]
+        == sorted(run.args["ref"] for run in upstream.runs)
+        == dispatched
+    )
+
+
+def test_a_batch_of_fifty_steps_hands_a_value_along(dev, upstream):
+    steps = [(f"s{n}", "echo", {"v": f"$s{n - 1}.structuredContent.v" if n else [1.5]}) for n in range(50)]
+    location = dev.agent.batch(*steps).headers["Location"]
+
+    answer = eventually(
+        lambda: (response := dev.agent.get(location, params={"wait": 25})).status_code == 200 and response, within=200
+    )
+
+    assert answer.json()["ok"]
+    assert [run.args for run in upstream.runs] == [{"v": [1.5]}] * 50

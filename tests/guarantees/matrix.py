@@ -19,6 +19,7 @@ class Trial:
         self.name = uuid.uuid4().hex
         self.requests = []
         self.struck = None
+        self.check = lambda: None  # what the flow itself wants to be true in the end
 
     def run(self, flow):
         rig, upstream = self.rig, self.upstream
@@ -57,6 +58,7 @@ class Trial:
         return self.rig.calls(containing=self.name)
 
     def problems(self):
+        self.check()
         events, problems = self.rig.logged(), []
         for call in self.calls:
             runs = sum(run.headers["idempotency-key"] == call.id for run in self.upstream.runs)
@@ -121,4 +123,31 @@ def cancelled_while_running(trial):
     trial.upstream.on_run = lambda run: insist(lambda: trial.rig.agent.cancel(pending))
 
 
-FLOWS = [plain, keyed, approved, cancelled_while_waiting, cancelled_while_running]
+def batch(trial):
+    """The second step must start exactly if the first has succeeded."""
+    steps = [("a", "echo", {"n": 1}), ("b", "sleep", {"n": "$a.structuredContent.n"})]
+    accepted = insist(lambda: trial.rig.agent.batch(*steps, request_id=trial.name, idempotency_key=trial.name))
+
+    def check():
+        answer = trial.rig.agent.get(accepted.headers["Location"]).json()
+        states = [call.state for call in sorted(trial.calls, key=lambda call: call.position)]
+        assert [result["ok"] for result in answer["results"]] == [state == "succeeded" for state in states]
+        assert (len(states), answer["ok"]) == (1 + (states[0] == "succeeded"), states == ["succeeded"] * 2)
+
+    trial.check = check
+
+
+def cancelled_batch(trial):
+    steps = [("a", "pay", {"amount": 1}, {"continue_on_error": True}), ("b", "echo", {})]
+    accepted = insist(lambda: trial.rig.agent.batch(*steps, request_id=trial.name, idempotency_key=trial.name))
+    trial.rig.settle()
+    insist(lambda: trial.rig.agent.cancel({"call_id": accepted.json()["batch_id"]}))
+
+    def check():
+        assert trial.rig.agent.get(accepted.headers["Location"]).json()["state"] == "cancelled"
+        assert ([call.state for call in trial.calls], trial.upstream.runs) in [(["cancelled"], []), ([], [])]
+
+    trial.check = check
+
+
+FLOWS = [plain, keyed, approved, cancelled_while_waiting, cancelled_while_running, batch, cancelled_batch]

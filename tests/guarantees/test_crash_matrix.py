@@ -23,7 +23,7 @@ def test_a_fault_at_any_request_breaks_no_promise(rig, upstream, flow, fault):
     assert problems == []
     assert_chains_are_whole(rig.logged())
     assert struck >= {"relay SendMessage", "audit_writer TransactWriteItems", "audit_writer PutItem ToolRequests"}
-    assert ("upstream tools/call" in struck) == (flow.__name__ != "cancelled_while_waiting")
+    assert ("upstream tools/call" in struck) == (flow.__name__ not in ("cancelled_while_waiting", "cancelled_batch"))
 
 
 def with_every_message_twice_at_once(flow):

@@ -7,21 +7,9 @@ import pytest
 from tests.support.people import error_of
 
 
-def once(rig, wanted, action):
-    """Do something just before the first request that is `wanted`. What it returns is that request's fault."""
-
-    def tamper(request):
-        if wanted(request):
-            rig.tamper = lambda request: None
-            return action()
-        return None
-
-    rig.tamper = tamper
-
-
 def test_a_dead_executors_call_stays_running_for_its_lease_and_is_then_unknown(open_rig, upstream):
     pending = open_rig.agent.start("echo")
-    once(open_rig, lambda request: upstream.runs and request.function == "executor", lambda: "die before")
+    open_rig.once(lambda request: upstream.runs and request.function == "executor", lambda: "die before")
     open_rig.settle()
 
     open_rig.sweep(after_secs=30)
@@ -35,8 +23,7 @@ def test_a_dead_executors_call_stays_running_for_its_lease_and_is_then_unknown(o
 
 def test_a_result_that_comes_after_the_lease_corrects_the_unknown(open_rig, upstream):
     pending = open_rig.agent.start("echo", {"a": 1})
-    once(
-        open_rig,
+    open_rig.once(
         lambda request: upstream.runs and str(request) == "executor PutItem ToolRequests",
         lambda: open_rig.sweep(60),
     )
@@ -51,7 +38,7 @@ def test_a_result_that_comes_after_the_lease_corrects_the_unknown(open_rig, upst
 
 def test_an_executor_that_wakes_after_its_lease_sends_nothing_and_says_so(open_rig, upstream):
     pending = open_rig.agent.start("echo")
-    once(open_rig, lambda request: str(request) == "executor GetItem Breakers", lambda: open_rig.sweep(60))
+    open_rig.once("executor GetItem Breakers", lambda: open_rig.sweep(60))
     open_rig.recover()
 
     assert (error_of(open_rig.agent.fetch(pending)), upstream.runs) == ((500, "INTERNAL_ERROR", "not_started"), [])
@@ -79,7 +66,7 @@ def test_a_resent_claim_knows_that_it_won_even_after_another_write(open_rig, ups
         return answer
 
     open_rig._http.send = send_then_let_another_write
-    once(open_rig, lambda request: str(request) == "executor PutItem ToolRequests", lambda: "lose the answer")
+    open_rig.once("executor PutItem ToolRequests", lambda: "lose the answer")
     open_rig.settle()
 
     assert (open_rig.agent.fetch(pending).json()["state"], len(upstream.runs)) == ("succeeded", 1)
@@ -140,8 +127,7 @@ def test_a_failure_in_a_fifo_batch_holds_back_only_its_own_chain(rig, configure)
     for stream in rig.sources.streams:
         rig.deliver(stream)
     records = rig.queue_of("audit_writer").receive()
-    once(
-        rig,
+    rig.once(
         lambda request: request.function == "audit_writer" and request.operation == "TransactWriteItems",
         lambda: "fail",
     )

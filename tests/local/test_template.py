@@ -39,7 +39,7 @@ def test_each_queue_has_dead_letters_and_outwaits_its_function(rig):
 def test_payloads_outlive_every_call_that_points_to_them():
     [rule] = template.read(bundle.TEMPLATE)["Resources"]["Bucket"]["Properties"]["LifecycleConfiguration"]["Rules"]
 
-    assert rule["ExpirationInDays"] * limits.DAY > limits.MAX_CALL_AGE + limits.MAX_KEY_LIFETIME
+    assert rule["ExpirationInDays"] * limits.DAY > limits.MAX_BATCH_AGE + limits.MAX_KEY_LIFETIME
 
 
 def test_only_one_function_writes_the_log_and_only_one_can_reach_an_upstream(rig):

@@ -57,6 +57,31 @@ class Person(httpx2.Client):
     def approval(self, pending):
         return self.get(f"/v1/approvals/{pending['approval_id']}").json()["approval"]
 
+    def batch(self, *steps, headers=None, **fields):
+        """Each step is (id, tool, args), and may end with a dict of further fields."""
+        listed = [
+            {"id": name, "capability_id": f"bank.{tool}", "args": args, **dict(*more)}
+            for name, tool, args, *more in steps
+        ]
+        return self.post("/v1/tools/batch_call", json={"steps": listed, **fields}, headers=NO_WAIT | (headers or {}))
+
+    def stage(self, session, **calls):
+        """Each call is ref=(tool, args)."""
+        listed = [
+            {"tool_call_ref": ref, "tool_name": f"bank.{tool}", "arguments": args}
+            for ref, (tool, args) in calls.items()
+        ]
+        return self.post(f"/api/v1/sessions/{session}/tool-calls", json={"tool_calls": listed})
+
+    def dispatch(self, session, ref):
+        return self.post(f"/api/v1/sessions/{session}/tool-calls/{ref}/dispatch", headers=NO_WAIT)
+
+    def discard(self, session, ref):
+        return self.delete(f"/api/v1/sessions/{session}/tool-calls/{ref}")
+
+    def session(self, session="default", **params):
+        return self.every(f"/api/v1/sessions/{session}/tool-calls", "tool_calls", **params)
+
     def every(self, path, field, **params):
         """All the items of a list, page by page."""
         items = []

@@ -177,6 +177,18 @@ class Rig(People):
     def requests_of(self, function):
         return [request for each in self.invocations if each.function == function for request in each.requests]
 
+    def once(self, wanted, action):
+        """Do something just before the first request that is `wanted`. If it returns a text, that is the fault."""
+
+        def tamper(request):
+            if not (str(request) == wanted if isinstance(wanted, str) else wanted(request)):
+                return None
+            self.tamper = lambda request: None
+            self.restart_functions()  # an instance takes one event at a time
+            return fault if isinstance(fault := action(), str) else None
+
+        self.tamper = tamper
+
     def restart_functions(self):
         self._handlers.clear()
 

@@ -1,14 +1,18 @@
 """A call, as its caller sees it. All of it comes from the stored call, so every repeat gets the same answer."""
 
 from typing import Literal
+from urllib.parse import urlencode
 
 from pydantic import BaseModel
 
 from callgate.api.errors import STATUS, Edit, Envelope, Error, Retry, headers_for
-from callgate.api.routing import OMITTED, Reply
+from callgate.api.routing import Reply
 from callgate.domain.call import Call, Outcome
+from callgate.domain.distilling import WHOLE, View
+from callgate.domain.jsontext import JsonObject, encode
 from callgate.domain.limits import MAX_INLINE_RESULT_BYTES
 from callgate.domain.transitions import State
+from callgate.domain.views import OMITTED
 from callgate.services import payloads
 from callgate.services.backend import Backend
 
@@ -37,12 +41,23 @@ class Pending(BaseModel):
     trace_id: str
 
 
-def answer(backend: Backend, call: Call, *, is_repeat: bool = False) -> Reply:
-    headers = {"Idempotent-Replayed": "true"} if is_repeat else {}
+def answer(backend: Backend, call: Call, view: View = WHOLE, *, is_repeat: bool = False) -> Reply:
+    headers = replay_headers(is_repeat)
     if call.outcome is None:
-        return Reply(_pending(call), 202, {**headers, "Location": f"/v1/calls/{call.id}"})
+        location = f"/v1/calls/{call.id}?{urlencode(view.parameters)}".removesuffix("?")
+        return Reply(_pending(call), 202, headers | {"Location": location})
     status = STATUS[call.failure.code] if call.failure else 200
-    return Reply(_envelope(backend, call, call.outcome), status, headers | headers_for(call.failure, backend.now()))
+    return Reply(
+        _envelope(backend, call, call.outcome, view), status, headers | headers_for(call.failure, backend.now())
+    )
+
+
+def replay_headers(is_repeat: bool) -> dict[str, str]:
+    return {"Idempotent-Replayed": "true"} if is_repeat else {}
+
+
+def pending_status(call: Call) -> PendingStatus:
+    return _PENDING[call.state][0]
 
 
 def _pending(call: Call) -> Pending:
@@ -58,29 +73,38 @@ def _pending(call: Call) -> Pending:
     )
 
 
-def error_of(call: Call) -> Error | None:
-    if call.failure is None:
+def edit_of(backend: Backend, call: Call) -> Edit | None:
+    if call.approval is None or call.approval.editor is None:
         return None
-    return Error.of(call.failure, keyed=call.key_lifetime is not None, idempotent_tool=call.idempotent_tool)
+    return Edit(operator=call.approval.editor, modified_args=payloads.load(backend, call.arguments.payload))
 
 
-def _envelope(backend: Backend, call: Call, outcome: Outcome) -> Envelope:
-    edit, room = None, MAX_INLINE_RESULT_BYTES
-    if call.approval and call.approval.editor:
-        edit = Edit(operator=call.approval.editor, modified_args=payloads.load(backend, call.arguments.payload))
-        room -= call.arguments.payload.size
-    result = outcome.result
-    link = backend.blobs.link(result.blob) if result and result.blob and result.size > room else None
+def shown_result(backend: Backend, call: Call, view: View, room: int) -> JsonObject:
+    """The fields that carry a result: `data` if it fits into `room` beside an edit, and else a link to the whole."""
+    result = call.outcome.result if call.outcome else None
+    if result is None:
+        return {"data": None}
+    room -= call.arguments.payload.size if call.was_edited else 0
+    if view.parameters:
+        distilled = view.apply(payloads.load(backend, result))
+        if result.blob is None or len(encode(distilled.data)) <= room:
+            return {"data": distilled.data, "distilled": distilled.notes or None}
+    if result.blob and (view.parameters or result.size > room):
+        return {"data": None, "data_url": backend.blobs.link(result.blob)}
+    return {"data": payloads.load(backend, result)}
+
+
+def _envelope(backend: Backend, call: Call, outcome: Outcome, view: View) -> Envelope:
+    failure, is_keyed = outcome.failure, call.key_lifetime is not None
     return Envelope(
-        ok=outcome.failure is None,
+        ok=failure is None,
         call_id=call.id,
         request_id=call.origin.request_id,
         trace_id=call.origin.trace_id,
         context=call.origin.context.model_dump(exclude_none=True),
         state=call.state,
-        data=payloads.load(backend, result) if result and not link else None,
-        data_url=link,
-        error=error_of(call),
-        retry=Retry.of(outcome.reach, keyed=call.key_lifetime is not None),
-        approval=edit,
+        **shown_result(backend, call, view, MAX_INLINE_RESULT_BYTES),
+        error=Error.of(failure, keyed=is_keyed, idempotent_tool=call.idempotent_tool) if failure else None,
+        retry=Retry.of(outcome.reach, keyed=is_keyed),
+        approval=edit_of(backend, call),
     )

@@ -12,6 +12,7 @@ from pydantic import BaseModel
 from callgate.api.errors import error_reply
 from callgate.api.request import Request
 from callgate.api.routing import Reply, Route
+from callgate.api.surface import all_routes
 from callgate.domain.errors import Code, Failure, Reach, Refusal
 from callgate.domain.jsontext import encode
 from callgate.domain.limits import MAX_ID_LENGTH, MIB
@@ -68,8 +69,6 @@ def _serve(route: Route, request: Request, path: dict[str, str]) -> Reply:
 
 
 def _no_such_route(request: Request) -> Reply:
-    from callgate.api.surface import all_routes  # only now, so that a cold start loads only its own routes
-
     methods = sorted(
         {
             route.method

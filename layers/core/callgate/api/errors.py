@@ -5,9 +5,10 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from callgate.api.request import Request
-from callgate.api.routing import OMITTED, Reply
+from callgate.api.routing import Reply
 from callgate.domain.errors import Code, Failure, Reach
 from callgate.domain.limits import SECOND
+from callgate.domain.views import OMITTED
 
 STATUS = {
     Code.INVALID_REQUEST: 400,
@@ -75,6 +76,7 @@ class Envelope(BaseModel):
     state: str | None
     data: Any
     data_url: str | None = OMITTED
+    distilled: list[str] | None = OMITTED
     error: Error | None
     retry: Retry
     approval: Edit | None = OMITTED

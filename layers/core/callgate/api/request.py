@@ -44,12 +44,16 @@ class Request:
         """The first of these headers that was sent, checked like the body's field that it stands in for."""
         for name in header_names:
             if (value := self.event.headers.get(name)) is not None:
-                try:
-                    return _LABEL.validate_python(value)
-                except ValidationError:
-                    message = f"The {name} header must be 1 to {MAX_ID_LENGTH} characters, with no control characters."
-                    raise Refusal(Code.INVALID_REQUEST, message) from None
+                return self.checked_label(f"The {name} header", value)
         return None
+
+    @staticmethod
+    def checked_label(what: str, value: str) -> str:
+        if not _is_label(value):
+            raise Refusal(
+                Code.INVALID_REQUEST, f"{what} must be 1 to {MAX_ID_LENGTH} characters, with no control characters."
+            )
+        return value
 
     @cached_property
     def identity(self) -> Identity:
@@ -120,6 +124,11 @@ def checked(model: type[M], fields: JsonObject, prefix: str = "") -> M:
     except ValidationError as error:
         problems = error.errors(include_input=False)[:_MAX_PROBLEMS_SHOWN]
         about_arguments = all(each["type"] == "dict_type" and each["loc"][-1] in _ARGUMENT_FIELDS for each in problems)
+        if too_long := next((each for each in problems if each["type"] == "too_long"), None):
+            limit = too_long["ctx"]["max_length"]
+            raise Refusal(
+                Code.PAYLOAD_TOO_LARGE, f"{too_long['loc'][-1]} has more than the limit of {limit} items."
+            ) from None
         message = "; ".join(prefix + _explain(each["loc"], each["type"], each["msg"]) for each in problems)
         raise Refusal(Code.INVALID_ARGS if about_arguments else Code.INVALID_REQUEST, message) from None
 

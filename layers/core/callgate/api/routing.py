@@ -5,19 +5,15 @@ from dataclasses import dataclass, field
 from functools import partialmethod
 from typing import Any, get_type_hints
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel
 
 from callgate.domain.identity import Role
-
-# For a field that is left out of the JSON when it is None.
-OMITTED: Any = Field(default=None, exclude_if=lambda value: value is None)
 
 ANYONE: tuple[Role, ...] = ()  # the route needs no bearer credential
 
 
-class Input(BaseModel):
-    # A mistyped `idempotency_key` or `modified_args` must not be dropped in silence.
-    model_config = ConfigDict(extra="forbid")
+class Input(BaseModel, extra="forbid"):
+    """A mistyped `idempotency_key` or `modified_args` must not be dropped in silence."""
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,14 @@ from callgate.api.routing import Route
 
 # Approvals and the admin's routes have functions of their own, so that agents waiting in intake cannot starve them.
 MODULES = {
-    "intake": ("health", "calls", "capabilities", "policy"),
+    "intake": ("about", "calls", "batches", "sessions", "capabilities", "policy"),
     "approval_callback": ("approvals", "callbacks"),
     "console": ("admin_calls", "suspensions", "servers", "audit"),
 }
 
 
 def routes_of(function: str) -> list[Route]:
+    """Imported only now, so that a function's cold start loads only its own."""
     return [route for name in MODULES[function] for route in import_module(f"callgate.api.routes.{name}").routes]
 
 

@@ -28,6 +28,7 @@ class AuditEntry(BaseModel):
     status: EventStatus
     tenant: str
     call_id: str | None = None
+    batch_id: str | None = None
     state: str | None = None
     trace_id: str | None = None
     request_id: str | None = None

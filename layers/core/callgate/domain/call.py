@@ -93,7 +93,11 @@ class Call(Record, frozen=True):
     target: Target
     revisions: tuple[Arguments, ...]  # as asked for, then after each edit
     continuation: Payload | None = None  # input_responses and request_state
+    secret_values: Payload | None = None  # that a batch's references brought into the arguments
     tool_call_ref: str | None = None
+    batch_id: str | None = None
+    proposed_at: str | None = None  # the position of the staged row or the batch's step that it came from
+    min_retention: int = CALL_RETENTION
     key_lifetime: int | None = None  # None for a call without an idempotency key
     idempotent_tool: bool = False
     redact_keys: tuple[str, ...] = ()
@@ -111,6 +115,24 @@ class Call(Record, frozen=True):
     @property
     def tenant(self) -> str:
         return self.origin.caller.tenant
+
+    @property
+    def is_over(self) -> bool:
+        return self.state.is_over
+
+    @property
+    def position(self) -> str:
+        """Its place in every list. Positions sort by time, and never change."""
+        return self.proposed_at or self.id.removeprefix("call_")
+
+    @property
+    def may_try_again(self) -> bool:
+        """Whether it ended in such a way that the same request may make a new call."""
+        if self.outcome is None:
+            return False
+        if self.outcome.reach is Reach.NOT_STARTED:
+            return self.state is not State.REJECTED  # or an agent could ask until somebody says yes
+        return self.outcome.reach is Reach.UNKNOWN and self.idempotent_tool
 
     @property
     def arguments(self) -> Arguments:
@@ -143,7 +165,7 @@ class Call(Record, frozen=True):
     def kept_until(self) -> int | None:
         if self.ended_at is None or self.outbox:
             return None
-        return self.updated_at + max(CALL_RETENTION, self.key_lifetime or 0)
+        return self.updated_at + max(self.min_retention, self.key_lifetime or 0)
 
     def _deadlines(self) -> list[int]:
         if self.deadline is None:

@@ -2,11 +2,11 @@
 
 from pydantic import BaseModel
 
+from callgate.domain.batch import Batch
 from callgate.domain.call import Call, Origin, Target
-from callgate.domain.errors import Code, Reach, Refusal
+from callgate.domain.errors import Code, Refusal
 from callgate.domain.jsontext import JsonObject, digest
 from callgate.domain.limits import CALL_RETENTION
-from callgate.domain.transitions import State
 
 
 class Key(BaseModel, frozen=True):
@@ -20,7 +20,7 @@ class Key(BaseModel, frozen=True):
 
 
 class HeldKey(Key, frozen=True):
-    holder: str  # the call's id
+    holder: str  # the id of the call or batch
     taken_at: int
 
     def has_outlived_its_call(self, now: int) -> bool:
@@ -57,9 +57,9 @@ def key_for(
     )
 
 
-def is_repeat(key: Key, held: HeldKey, call: Call, now: int) -> bool:
-    """True if the request must be answered from `call`, and False if the key is free for a new one."""
-    if _has_freed_its_key(call, now):
+def is_repeat(key: Key, held: HeldKey, holder: Call | Batch, now: int) -> bool:
+    """True if the request must be answered from `holder`, and False if the key is free for a new one."""
+    if _has_freed_its_key(holder, now):
         return False
     if key.owner != held.owner:
         raise Refusal(Code.IDEMPOTENCY_CONFLICT, f"{key.described_as} was already used by another caller.")
@@ -67,18 +67,12 @@ def is_repeat(key: Key, held: HeldKey, call: Call, now: int) -> bool:
         raise Refusal(Code.IDEMPOTENCY_CONFLICT, f"{key.described_as} was used with another tool or other arguments.")
     if key.round == held.round:
         return True
-    if call.outcome and call.outcome.asks_for_input and key.round:
+    if isinstance(holder, Call) and holder.outcome and holder.outcome.asks_for_input and key.round:
         return False
     raise Refusal(
         Code.IDEMPOTENCY_CONFLICT, f"{key.described_as} was used with other input_responses or request_state."
     )
 
 
-def _has_freed_its_key(call: Call, now: int) -> bool:
-    if call.ended_at is None or call.outcome is None:
-        return False
-    if now >= call.ended_at + (call.key_lifetime or 0):
-        return True
-    if call.outcome.reach is Reach.NOT_STARTED:
-        return call.state is not State.REJECTED  # or an agent could ask until somebody says yes
-    return call.outcome.reach is Reach.UNKNOWN and call.idempotent_tool
+def _has_freed_its_key(holder: Call | Batch, now: int) -> bool:
+    return holder.may_try_again or (holder.ended_at is not None and now >= holder.ended_at + (holder.key_lifetime or 0))

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import math
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
@@ -13,6 +14,7 @@ from callgate.domain.limits import MAX_NESTING
 
 JsonObject = dict[str, Any]
 
+_LONE_SURROGATE = re.compile(r"(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..", re.IGNORECASE)
 _MAX_DIGITS = 4000  # Python and the MCP SDK both stop reading integers at 4,300
 
 
@@ -68,6 +70,32 @@ def _bounded_int(text: str) -> int:
     if len(text.lstrip("-")) > _MAX_DIGITS:
         raise BadJson(f"an integer has more than {_MAX_DIGITS} digits")
     return int(text)
+
+
+def embedded_json(value: Any) -> Any:
+    """The array or object that a string spells, if it spells one."""
+    if not isinstance(value, str) or not value.lstrip().startswith(("{", "[")):
+        return None
+    try:
+        # Escapes of lone surrogates are legal in the text, and could not be written out again once they are read.
+        text = _LONE_SURROGATE.sub(lambda found: found[1] or r"\ufffd", value)
+        return json.loads(text, strict=False, object_pairs_hook=_keeping_duplicates)
+    except (ValueError, RecursionError):
+        return None
+
+
+def shallow_json(value: Any) -> Any:
+    """Like `embedded_json`, for a value that is to be passed on, and so must be within the limit on nesting."""
+    inner = embedded_json(value)
+    return inner if nesting(inner) <= MAX_NESTING else None
+
+
+def _keeping_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    # Dropping the first of two equal keys would let a secret through, or keep a value from an approver's sight.
+    grouped: dict[str, list[Any]] = {}
+    for key, value in pairs:
+        grouped.setdefault(key, []).append(value)
+    return {key: values[0] if len(values) == 1 else values for key, values in grouped.items()}
 
 
 def nesting(value: Any) -> int:

@@ -22,3 +22,5 @@ CALL_RETENTION = 30 * DAY
 
 # No call is sent later than this after its admission, so a key or a blob can be given its expiry up front.
 MAX_CALL_AGE = MAX_APPROVAL_WAIT + MAX_QUEUE_WAIT + DAY
+# A batch's last step starts within one approval's wait, and may then wait as long itself.
+MAX_BATCH_AGE = MAX_APPROVAL_WAIT + MAX_CALL_AGE

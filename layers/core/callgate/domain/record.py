@@ -98,6 +98,15 @@ class Record(BaseModel, frozen=True):
         times = [*self._deadlines(), *([self._retry_at] if self.outbox else [])]
         return min(times, default=None)
 
+    @property
+    def kept_until(self) -> int | None:
+        """When it may be deleted, if that is known yet."""
+        return None
+
+    def exists(self, now: int) -> bool:
+        """A table deletes what has expired only within days."""
+        return self.kept_until is None or now < self.kept_until
+
     def _deadlines(self) -> list[int]:
         return []
 

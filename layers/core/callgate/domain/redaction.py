@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from callgate.domain.errors import Code, Refusal
-from callgate.domain.jsontext import encode, map_scalars, scalars
+from callgate.domain.jsontext import embedded_json, encode, map_scalars, scalars
 from callgate.domain.limits import MAX_NESTING
 
 REDACTED = "<redacted>"
@@ -23,7 +23,9 @@ _MAX_SCRUBBED = 1000
 
 
 class Redactor:
-    def __init__(self, extra_keys: Iterable[str] = ()) -> None:
+    def __init__(self, extra_keys: Iterable[str] = (), values: Iterable[str] = ()) -> None:
+        """`values` are secret under any key."""
+        self._values = set(values)
         self._keys = {key.casefold() for key in (*ALWAYS_REDACTED, *extra_keys)}
 
     def redact(self, value: Any) -> Any:
@@ -47,8 +49,8 @@ class Redactor:
             return self._restore_items(edited, original if isinstance(original, list) else [], path)
         if not isinstance(edited, str) or REDACTED not in edited:
             return edited
-        if (inner := _embedded_json(edited)) is not None:
-            return encode(self.restore(inner, _embedded_json(original), path)).decode()
+        if (inner := embedded_json(edited)) is not None:
+            return encode(self.restore(inner, embedded_json(original), path)).decode()
         raise Refusal(Code.INVALID_ARGS, f"{path} holds {REDACTED}, but no value was hidden there.")
 
     def _restore_member(self, key: str, edited: Any, known: dict[str, Any], path: str) -> Any:
@@ -93,30 +95,15 @@ class Redactor:
             return shown
         if isinstance(value, list):
             return [self._redact(each, hidden, depth + 1) for each in value]
-        if (inner := _embedded_json(value)) is not None:
+        if self._values and str(value) in self._values:
+            hidden.append(value)
+            return REDACTED
+        if (inner := embedded_json(value)) is not None:
             before = len(hidden)
             shown = self._redact(inner, hidden, depth + 1)
             if len(hidden) > before:
-                return json.dumps(shown, ensure_ascii=False).encode(errors="backslashreplace").decode()
+                return json.dumps(shown, ensure_ascii=False)
         return value
-
-
-def _embedded_json(value: Any) -> Any:
-    """The array or object that a string spells, if it spells one."""
-    if not isinstance(value, str) or not value.lstrip().startswith(("{", "[")):
-        return None
-    try:
-        return json.loads(value, strict=False, object_pairs_hook=_keeping_duplicates)
-    except (ValueError, RecursionError):
-        return None
-
-
-def _keeping_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    # Dropping the first of two equal keys would let a secret through, or keep a value from an approver's sight.
-    grouped: dict[str, list[Any]] = {}
-    for key, value in pairs:
-        grouped.setdefault(key, []).append(value)
-    return {key: values[0] if len(values) == 1 else values for key, values in grouped.items()}
 
 
 def scrub(value: Any, secrets: set[str]) -> Any:

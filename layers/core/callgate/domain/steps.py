@@ -77,7 +77,7 @@ def expire(call: Call, now: int) -> Call | None:
 
 
 def cancel(call: Call, by: str, now: int) -> Call | None:
-    if call.state.is_over or call.cancelled_by:
+    if call.is_over or call.cancelled_by:
         return None
     call = call.replace(cancelled_by=by)
     if call.state is State.AWAITING_APPROVAL:

@@ -22,6 +22,10 @@ class Suspension(Record, frozen=True):
     cancelling_until: int | None = None
     lifted: bool = False
 
+    @property
+    def kept_until(self) -> int | None:
+        return self.updated_at if self.lifted and not self.outbox else None
+
     def _deadlines(self) -> list[int]:
         if self.cancelling_until is None:
             return []

@@ -2,11 +2,14 @@
 
 from typing import Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from callgate.domain.approval import ApprovalStatus, Requirement
 from callgate.domain.errors import Code, Reach
 from callgate.domain.transitions import State
+
+# For a field that is left out of the JSON when it is None.
+OMITTED: Any = Field(default=None, exclude_if=lambda value: value is None)
 
 
 class ApprovalView(BaseModel):
@@ -49,6 +52,7 @@ class CallView(BaseModel):
     trace_id: str
     session_id: str
     tool_call_ref: str | None
+    batch_id: str | None
     context: dict[str, str]
     approval_id: str | None
     sanitized_args: dict[str, Any]

@@ -1,26 +1,30 @@
 """The one way in: every call is checked and stored here, or not at all."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from functools import cache
 
 from callgate.aws.clients import AWS_ERRORS
-from callgate.aws.dynamo import Contended, pause
+from callgate.aws.dynamo import Contended, Write
 from callgate.domain import steps
 from callgate.domain.approval import Approval
+from callgate.domain.batch import Batch
 from callgate.domain.call import Call, Origin, Target
 from callgate.domain.errors import Code, Refusal
-from callgate.domain.idempotency import HeldKey, Key, is_repeat, key_for
+from callgate.domain.idempotency import HeldKey, Key, key_for
 from callgate.domain.identity import Caller
 from callgate.domain.jsontext import JsonObject, encode
 from callgate.domain.limits import SECOND
 from callgate.domain.policy import Verdict
+from callgate.domain.staging import Staged, staged_id
 from callgate.domain.suspension import check_not_suspended
-from callgate.services import catalog, lifecycle, payloads
+from callgate.services import catalog, lifecycle, payloads, sessions
 from callgate.services.backend import Backend
+from callgate.services.keyed import Admitted, create_once
 from callgate.services.snapshot import Snapshot
-from callgate.store.records import Outdated
 
-_ATTEMPTS = 12
+# Gives the staged row or the batch that a call comes from, as it is now. It raises if that may no longer be taken.
+FindProposal = Callable[[], Staged | Batch | None]
 
 
 @dataclass(frozen=True)
@@ -31,18 +35,16 @@ class CallRequest:
     idempotency_key: str | None = None
     tool_call_ref: str | None = None
     continuation: JsonObject = field(default_factory=dict)
+    secret_values: frozenset[str] = frozenset()  # among the arguments, to be hidden under whatever name
 
 
-class Admitted(NamedTuple):
-    call: Call
-    is_repeat: bool
-
-
-def admit(backend: Backend, request: CallRequest) -> Admitted:
+def admit(backend: Backend, request: CallRequest, find_proposal: FindProposal | None = None) -> Admitted[Call]:
     """Store a new call, or find the one that this request repeats. A `Refusal` stores nothing."""
     snapshot = backend.snapshots.current()
     target = snapshot.config.target(request.capability_id)
     check_not_suspended(snapshot.suspensions, request.origin.caller, target)
+    if find_proposal is None:
+        sessions.enter(backend, request.origin)
     key = key_for(
         request.origin,
         target,
@@ -52,29 +54,21 @@ def admit(backend: Backend, request: CallRequest) -> Admitted:
         tool_call_ref=request.tool_call_ref,
         continuation=request.continuation,
     )
-    prepared = None
-    for attempt in range(_ATTEMPTS):
-        held = backend.keys.get(key) if key else None
-        try:
-            if key and held and (earlier := _repeated_call(backend, key, held)):
-                return Admitted(earlier, is_repeat=True)
-            prepared = prepared or _prepare(backend, snapshot, request, target, key)
-            return Admitted(_store(backend, *prepared, key, held), is_repeat=False)
-        except Outdated:
-            pause(attempt)
-        except Refusal as refusal:
-            # What used up the budget may have been this very request's twin, and then it is to be joined.
-            if refusal.failure.code is not Code.RATE_LIMITED or not key or backend.keys.get(key) == held:
-                raise
-    raise Contended
+    prepared = cache(lambda: _prepare(backend, snapshot, request, target, key))
 
+    def create(held: HeldKey | None) -> Call:
+        call, verdict = prepared()
+        companions = backend.counters.spend(verdict.charges, backend.now())
+        if key and not call.is_over:
+            companions.append(
+                backend.keys.take(key, call.id, held, now=call.created_at, lifetime=call.key_lifetime or 0)
+            )
+        if proposal := find_proposal() if find_proposal else _staged_twin(backend, request):
+            companions.append(backend.records_of(proposal.id).write(proposal.promoted(call.id, backend.now())))
+            call = _coming_from(proposal, call)
+        return _store(backend, call, companions)
 
-def _repeated_call(backend: Backend, key: Key, held: HeldKey) -> Call | None:
-    if (holder := backend.calls.get(held.holder)) is not None:
-        return holder if is_repeat(key, held, holder, backend.now()) else None
-    if not held.has_outlived_its_call(backend.now()):
-        raise Outdated(None)
-    return None
+    return create_once(backend, key, create)
 
 
 def judge(backend: Backend, snapshot: Snapshot, caller: Caller, target: Target, args: JsonObject) -> Verdict:
@@ -94,8 +88,7 @@ def _prepare(
 ) -> tuple[Call, Verdict]:
     try:
         verdict = judge(backend, snapshot, request.origin.caller, target, request.args)
-        call = _new_call(backend, snapshot, request, target, key)
-        return _admitted_as(verdict, call), verdict
+        return _admitted_as(verdict, _new_call(backend, snapshot, request, target, key)), verdict
     except AWS_ERRORS:
         # Later faults leave it open whether the call was stored. This one does not, and the caller should know.
         backend.log.exception("could not prepare a call", trace_id=request.origin.trace_id)
@@ -103,8 +96,7 @@ def _prepare(
 
 
 def _new_call(backend: Backend, snapshot: Snapshot, request: CallRequest, target: Target, key: Key | None) -> Call:
-    config = snapshot.config
-    now = backend.now()
+    config, now, store = snapshot.config, backend.now(), backend.blobs.store
     return Call(
         id=backend.new_id("call"),
         created_at=now,
@@ -112,7 +104,8 @@ def _new_call(backend: Backend, snapshot: Snapshot, request: CallRequest, target
         origin=request.origin,
         target=target,
         revisions=(payloads.store_arguments(backend, request.args),),
-        continuation=backend.blobs.store(encode(request.continuation)) if request.continuation else None,
+        continuation=store(encode(request.continuation)) if request.continuation else None,
+        secret_values=store(encode({"values": sorted(request.secret_values)})) if request.secret_values else None,
         tool_call_ref=request.tool_call_ref,
         key_lifetime=config.idempotency_ttl_secs * SECOND if key else None,
         idempotent_tool=config.is_idempotent(target),
@@ -133,15 +126,30 @@ def _admitted_as(verdict: Verdict, call: Call) -> Call:
     return steps.hold(call.replace(charged={each.counter_id: each.cost for each in verdict.charges}), approval, now)
 
 
-def _store(backend: Backend, call: Call, verdict: Verdict, key: Key | None, held: HeldKey | None) -> Call:
-    """The call, its key and its charges are written together or not at all."""
-    companions = backend.counters.spend(verdict.charges, backend.now())
-    if key and not call.state.is_over:
-        companions.append(backend.keys.take(key, call.id, held, now=call.created_at, lifetime=call.key_lifetime or 0))
+def _staged_twin(backend: Backend, request: CallRequest) -> Staged | None:
+    """A direct call takes the place of the row that was staged under its tool_call_ref."""
+    if request.tool_call_ref is None:
+        return None
+    row = backend.staging.calls.get(staged_id(request.origin, request.tool_call_ref))
+    return row if row and row.exists(backend.now()) and not row.call_id else None
+
+
+def _coming_from(proposal: Staged | Batch, call: Call) -> Call:
+    """Keeping its place in the session is what lets a cursor neither skip nor repeat it."""
+    call = call.replace(
+        proposed_at=proposal.next_position, redact_keys=tuple(sorted({*proposal.redact_keys, *call.redact_keys}))
+    )
+    if isinstance(proposal, Staged):
+        return call
+    return call.replace(batch_id=proposal.id, min_retention=proposal.retention_of_steps)
+
+
+def _store(backend: Backend, call: Call, companions: list[Write]) -> Call:
+    """The call, its key, its charges and the mark on its proposal are written together or not at all."""
     try:
         stored = backend.calls.save(call, *companions)
     except Contended:
-        message = "Too many calls are being charged to one limit at once."
+        message = "Too many calls are using one limit or one key at once."
         raise Refusal(Code.RATE_LIMITED, message, retry_at=backend.now() + SECOND) from None
     lifecycle.follow_up(backend, stored)
     return stored

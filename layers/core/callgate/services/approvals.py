@@ -5,7 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from callgate.aws.dynamo import Write
-from callgate.domain import steps, voting
+from callgate.domain import distilling, steps, voting
 from callgate.domain.call import Arguments, Call, call_id_of
 from callgate.domain.errors import Code, Refusal
 from callgate.domain.identity import Identity, Role
@@ -66,7 +66,7 @@ class _Edit(NamedTuple):
 def _checked_edit(backend: Backend, call: Call, modified_args: JsonObject) -> _Edit | None:
     """Edited arguments pass all that the agent's had to. None if they are the same."""
     current = Sanitized(backend, call)
-    before, args = current.real_args, current.redactor.restore(modified_args, current.real_args)
+    before, args = current.real_args, current.redactor.restore(distilling.split(modified_args)[0], current.real_args)
     if canonical(args) == canonical(before):
         return None
     if len(encode(args)) > MAX_REQUEST_BYTES:

@@ -43,6 +43,7 @@ def _about_call(backend: Backend, call: Call, event: Event) -> dict[str, Any]:
     keeps_payloads = backend.snapshots.at_least(call.config_version).config.audit.payloads == "redacted"
     return {
         "call_id": call.id,
+        "batch_id": call.batch_id,
         "trace_id": origin.trace_id,
         "request_id": origin.request_id,
         "session_id": origin.session_id,

@@ -21,6 +21,8 @@ from callgate.store.calls import Calls
 from callgate.store.counters import Counters
 from callgate.store.keys import Keys
 from callgate.store.records import Records
+from callgate.store.sessions import Sessions
+from callgate.store.staging import Staging
 from callgate.store.tools import Tools
 
 
@@ -28,6 +30,8 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, alias_generator=lambda name: f"CALLGATE_{name.upper()}")
 
     calls_table: str
+    staging_table: str
+    sessions_table: str
     keys_table: str
     breakers_table: str
     tools_table: str
@@ -46,6 +50,8 @@ class Backend:
         clients = Clients()
         self.log = Logger(service="callgate", use_rfc3339=True, utc=True)
         self.calls = Calls(Table(clients, settings.calls_table))
+        self.staging = Staging(Table(clients, settings.staging_table))
+        self.sessions = Sessions(Table(clients, settings.sessions_table))
         self.keys = Keys(Table(clients, settings.keys_table))
         self.breakers = Breakers(Table(clients, settings.breakers_table))
         self.counters = Counters(Table(clients, settings.breakers_table))
@@ -74,6 +80,8 @@ class Backend:
         """An id begins with its kind, so a message needs no more than the id."""
         stores: dict[str, Records[Any]] = {
             "call": self.calls,
+            "staged": self.staging.calls,
+            "batch": self.staging.batches,
             "breaker": self.breakers,
             "config": self.tools.configs,
             "suspension": self.tools.suspensions,
@@ -83,4 +91,4 @@ class Backend:
     @property
     def swept(self) -> list[Records[Any]]:
         """One store for each table that has an index of what is due."""
-        return [self.calls, self.breakers, self.tools.configs]
+        return [self.calls, self.staging.batches, self.breakers, self.tools.configs]

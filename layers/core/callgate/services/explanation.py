@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from callgate.domain import distilling
 from callgate.domain.approval import Requirement
 from callgate.domain.errors import Code, Refusal
 from callgate.domain.identity import Caller
@@ -41,7 +42,7 @@ def explain(backend: Backend, caller: Caller, capability_id: str, args: JsonObje
     verdict, spending, error = Verdict(), [], None
     try:
         check_not_suspended(snapshot.suspensions, caller, target)
-        verdict = admission.judge(backend, snapshot, caller, target, args)
+        verdict = admission.judge(backend, snapshot, caller, target, distilling.split(args)[0])
         if verdict.denial:
             raise Refusal(Code.POLICY_DENIED, verdict.denial)
         spending = list(zip(verdict.charges, backend.counters.windows(verdict.charges, now), strict=True))

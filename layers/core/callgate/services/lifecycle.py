@@ -11,7 +11,7 @@ from callgate.domain.limits import SECOND
 from callgate.domain.transitions import State
 from callgate.services.backend import Backend
 from callgate.services.call_log import log_call
-from callgate.services.messages import RunCall
+from callgate.services.messages import AdvanceBatch, RunCall
 
 
 def commit(
@@ -31,8 +31,10 @@ def follow_up(backend: Backend, call: Call) -> None:
     try:
         if call.version == 1:
             log_call(backend, "call started", call)
-        if call.state.is_over:
+        if call.is_over:
             log_call(backend, "call ended", call)
+        if call.is_over and call.batch_id:
+            wake_batch(backend, call.batch_id, call.tenant)
         advance(backend, call)
     except AWS_ERRORS:
         backend.log.exception("could not advance the call; the sweeper will", call_id=call.id)
@@ -58,6 +60,13 @@ def hand_over(backend: Backend, call: Call, token: str) -> None:
     run = call.state is State.QUEUED
     if not backend.workflow.complete(token, run=run) and run:
         _enqueue(backend, call)
+
+
+def wake_batch(backend: Backend, batch_id: str, tenant: str) -> None:
+    try:
+        backend.execution_queue.send(AdvanceBatch(batch_id=batch_id), group=tenant)
+    except AWS_ERRORS:
+        backend.log.exception("could not wake the batch; the sweeper will", batch_id=batch_id)
 
 
 def _start_workflow(backend: Backend, call: Call) -> None:

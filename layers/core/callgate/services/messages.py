@@ -12,6 +12,11 @@ class RunCall(BaseModel):
     call_id: str
 
 
+class AdvanceBatch(BaseModel):
+    kind: Literal["advance_batch"] = "advance_batch"
+    batch_id: str
+
+
 class ReadCatalog(BaseModel):
     kind: Literal["read_catalog"] = "read_catalog"
     server: str
@@ -54,8 +59,8 @@ class CallHook(BaseModel):
 
 
 _QUIET = ConfigDict(hide_input_in_errors=True)
-EXECUTION: TypeAdapter[RunCall | ReadCatalog] = TypeAdapter(
-    Annotated[RunCall | ReadCatalog, Field(discriminator="kind")], config=_QUIET
+EXECUTION: TypeAdapter[RunCall | AdvanceBatch | ReadCatalog] = TypeAdapter(
+    Annotated[RunCall | AdvanceBatch | ReadCatalog, Field(discriminator="kind")], config=_QUIET
 )
 APPROVAL: TypeAdapter[StoreToken | Expire] = TypeAdapter(
     Annotated[StoreToken | Expire, Field(discriminator="kind")], config=_QUIET

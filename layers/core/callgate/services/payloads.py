@@ -33,7 +33,8 @@ class Sanitized:
         self._call = call
         self.real_args = load(backend, call.revisions[revision].payload)
         # A key that was secret when the call was made, or is now, is hidden.
-        self.redactor = Redactor([*call.redact_keys, *backend.snapshots.current().config.policy.redact_keys])
+        self.redact_keys = [*call.redact_keys, *backend.snapshots.current().config.policy.redact_keys]
+        self.redactor = Redactor(self.redact_keys, load(backend, call.secret_values).get("values", ()))
 
     @property
     def args(self) -> JsonObject:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from callgate.domain.batch import Batch
 from callgate.domain.call import Call
 from callgate.domain.errors import Refusal
 from callgate.domain.record import Record
@@ -45,6 +46,8 @@ def _recover(backend: Backend, record_id: str) -> bool:
         relay.publish(backend, record, record.outbox)
         if isinstance(record, Call):
             lifecycle.advance(backend, record)
+        elif isinstance(record, Batch):
+            lifecycle.wake_batch(backend, record.id, record.origin.caller.tenant)
         elif isinstance(record, Suspension):
             on_call.cancel_covered(backend, record)
     except Exception:

@@ -51,6 +51,7 @@ def call_view(backend: Backend, call: Call) -> CallView:
         trace_id=call.origin.trace_id,
         session_id=call.origin.session_id,
         tool_call_ref=call.tool_call_ref,
+        batch_id=call.batch_id,
         approval_id=call.approval_id,
         error=error_view(call, sanitized),
         upstream_execution_state=call.outcome.reach if call.outcome else None,

@@ -1,33 +1,38 @@
-"""A caller's own calls: reading one, and waiting for it to end."""
+"""A caller's own calls and batches: reading one, and waiting for it to end."""
 
 import time
 from contextlib import suppress
 
 from callgate.aws.clients import AWS_ERRORS
-from callgate.domain.call import Call
 from callgate.domain.errors import Code, Refusal
 from callgate.domain.identity import Caller
 from callgate.domain.limits import SECOND
 from callgate.services.backend import Backend
+from callgate.services.keyed import H
+from callgate.store.records import Records
 
 _SHORTEST_PAUSE = 20
 _LONGEST_PAUSE = SECOND // 2
 
 
-def own_call(backend: Backend, caller: Caller, call_id: str) -> Call:
-    call = backend.calls.get(call_id)
-    # Another's call is answered like none at all. One that is past its time may linger in the table for days.
-    if call is None or call.origin.caller.key != caller.key or backend.now() >= (call.kept_until or float("inf")):
-        raise Refusal(Code.NOT_FOUND, "There is no such call.")
-    return call
+def find_own(backend: Backend, records: Records[H], caller: Caller, record_id: str) -> H | None:
+    """Another's is like none at all. So is one that is past its time, which may linger in its table for days."""
+    found = records.get(record_id) if record_id.startswith(f"{records.model.__name__.lower()}_") else None
+    return found if found and found.origin.caller.key == caller.key and found.exists(backend.now()) else None
 
 
-def wait_for_end(backend: Backend, call: Call, until: int) -> Call:
-    """The call as it is when it ends, or at `until`."""
+def own(backend: Backend, records: Records[H], caller: Caller, record_id: str) -> H:
+    if (found := find_own(backend, records, caller, record_id)) is None:
+        raise Refusal(Code.NOT_FOUND, f"There is no such {records.model.__name__.lower()}.")
+    return found
+
+
+def wait_for_end(backend: Backend, record: H, until: int) -> H:
+    """The call or batch as it is when it ends, or at `until`."""
     started = backend.now()
-    while not call.state.is_over and (now := backend.now()) < until:
+    while not record.is_over and (now := backend.now()) < until:
         # Each pause is a share of the time waited, which bounds both the added delay and the number of reads.
         time.sleep(min(max((now - started) // 4, _SHORTEST_PAUSE), _LONGEST_PAUSE, until - now) / SECOND)
-        with suppress(*AWS_ERRORS):  # the call goes on whether or not we can see it
-            call = backend.calls.get(call.id) or call
-    return call
+        with suppress(*AWS_ERRORS):  # the work goes on whether or not we can see it
+            record = backend.records_of(record.id).get(record.id) or record
+    return record

@@ -1,8 +1,8 @@
-"""The Idempotency table. A key is only ever written in the transaction that creates its call."""
+"""The Idempotency table. A key is only ever written in the transaction that creates its call or batch."""
 
 from callgate.aws.dynamo import Table, Write
 from callgate.domain.idempotency import HeldKey, Key
-from callgate.domain.limits import MAX_CALL_AGE
+from callgate.domain.limits import MAX_BATCH_AGE
 from callgate.store.records import FORMAT, ttl
 
 
@@ -16,7 +16,7 @@ class Keys:
 
     def take(self, key: Key, holder: str, previous: HeldKey | None, *, now: int, lifetime: int) -> Write:
         # Whether a key still binds is read off its call. This expiry is housekeeping, and never comes earlier.
-        expiry = ttl(now + MAX_CALL_AGE + lifetime)
+        expiry = ttl(now + MAX_BATCH_AGE + lifetime)
         item = {**key.model_dump(), "holder": holder, "taken_at": now, "format": FORMAT, "ttl": expiry}
         if previous is None:
             return self._table.put(item, "attribute_not_exists(#id)")

@@ -2,7 +2,7 @@
 
 import heapq
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import groupby, islice
 from typing import TypeVar
 
 from callgate.aws.dynamo import Item, Table
@@ -29,3 +29,11 @@ def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
     remaining = iter(items)
     while chunk := list(islice(remaining, size)):
         yield chunk
+
+
+def fetched(table: Table, entries: Iterable[Item], page_size: int) -> Iterator[Item]:
+    """The items that the entries of a keys-only index stand for, in the same order and as they are now."""
+    # An item that is moving between two partitions can show in both.
+    for record_ids in chunks((record_id for record_id, _ in groupby(entry["id"] for entry in entries)), page_size):
+        found = {item["id"]: item for item in table.get_many([{"id": each} for each in dict.fromkeys(record_ids)])}
+        yield from (found[each] for each in record_ids if each in found)

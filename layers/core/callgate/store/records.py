@@ -7,6 +7,7 @@ from typing import ClassVar, Generic, TypeVar
 from callgate.aws.dynamo import ConditionFailed, Contended, Item, Table, Write, pause
 from callgate.domain.jsontext import digest
 from callgate.domain.record import Record
+from callgate.store.paging import fetched, merged
 
 R = TypeVar("R", bound=Record)
 
@@ -38,7 +39,7 @@ class Records(Generic[R]):
         return {"id": record_id}
 
     def _attributes(self, record: R) -> Item:
-        """What the table's indexes and its TTL need."""
+        """What the table's indexes need."""
         return {}
 
     def get(self, record_id: str) -> R | None:
@@ -60,18 +61,18 @@ class Records(Generic[R]):
         saved = record.replace(
             version=record.version + 1, recent_writes=(*record.recent_writes, nonce)[-_WRITES_REMEMBERED:]
         )
-        if record.version:
-            write = self._table.put(self._item(saved), "#version = :version", version=record.version)
-        else:
-            write = self._table.put(self._item(saved), "attribute_not_exists(#id)")
         try:
-            self._table.commit(write, *also)
+            self._table.commit(self._put(saved), *also)
         except ConditionFailed as failure:
             current = failure.found.get(0)
             # A resent write fails its own condition. Its nonce on the item shows that the first copy won.
             if current is None or nonce not in self.parse(current).recent_writes:
                 raise Outdated(current) from None
         return saved
+
+    def write(self, record: R) -> Write:
+        """The next version of a record, to be written in the transaction of another."""
+        return self._put(record.replace(version=record.version + 1))
 
     def change(
         self, record: R, step: Callable[[R], R | None], also: Callable[[R], Sequence[Write]] = lambda _: ()
@@ -92,6 +93,24 @@ class Records(Generic[R]):
         condition = "#due_shard = :shard AND #due_at <= :now"
         return (item["id"] for item in self._table.query(condition, index="by_due", shard=shard, now=now))
 
+    def _listed(
+        self,
+        index: str,
+        partitions: Sequence[str],
+        after: str | None = None,
+        page_size: int = 100,
+        *,
+        descending: bool = False,
+    ) -> Iterator[R]:
+        """An index may lag, so a record that it lists may no longer belong there."""
+        entries = merged(self._table, index, partitions, after=after, descending=descending, page_size=page_size)
+        return map(self.parse, fetched(self._table, entries, page_size))
+
+    def _put(self, record: R) -> Write:
+        if record.version == 1:
+            return self._table.put(self._item(record), "attribute_not_exists(#id)")
+        return self._table.put(self._item(record), "#version = :version", version=record.version - 1)
+
     def _item(self, record: R) -> Item:
         due_at = record.due_at
         return {
@@ -100,6 +119,7 @@ class Records(Generic[R]):
             "format": FORMAT,
             "version": record.version,
             "body": record.model_dump_json(exclude_defaults=True),
+            "ttl": ttl(record.kept_until),
             "due_at": due_at,
             "due_shard": None if due_at is None else shard_of(record.id, self.due_shards),
             # The stream's filter passes only writes that have this to the relay.

@@ -8,9 +8,8 @@ from dataclasses import dataclass, field
 from callgate.aws.dynamo import Item, Table, Write
 from callgate.domain.catalog import Catalog
 from callgate.domain.config import AppliedConfig
-from callgate.domain.limits import DAY
 from callgate.domain.suspension import Suspension
-from callgate.store.records import FORMAT, R, Records, ttl
+from callgate.store.records import FORMAT, R, Records
 
 CONFIG_ID = "config"
 
@@ -43,9 +42,6 @@ class Catalogs(_LiveRecords[Catalog]):
 
 class Suspensions(_LiveRecords[Suspension]):
     model = Suspension
-
-    def _attributes(self, suspension: Suspension) -> Item:
-        return {"ttl": ttl(suspension.updated_at + DAY if suspension.lifted and not suspension.outbox else None)}
 
 
 @dataclass

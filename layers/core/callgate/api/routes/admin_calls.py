@@ -6,12 +6,12 @@ from pydantic import BaseModel, Field
 
 from callgate.api.paging import PageQuery, page
 from callgate.api.request import Request
-from callgate.api.routing import OMITTED, Input, Reply, Routes
+from callgate.api.routing import Input, Reply, Routes
 from callgate.domain.approval import MAX_REASON_LENGTH
 from callgate.domain.call import Call, Label
 from callgate.domain.identity import Role
 from callgate.domain.transitions import State
-from callgate.domain.views import CallView
+from callgate.domain.views import OMITTED, CallView
 from callgate.services import on_call
 from callgate.services.views import call_view
 
@@ -51,7 +51,7 @@ def list_calls(request: Request, query: CallsQuery) -> Reply:
     """Calls of all tenants, newest first."""
     states = [query.state] if query.state else [state for state in State if state is not State.NEW]
     calls = request.backend.calls.in_states(states, query.after, query.fetch_size)
-    entries = ((call.id, call_view(request.backend, call) if query.matches(call) else None) for call in calls)
+    entries = ((call.position, call_view(request.backend, call) if query.matches(call) else None) for call in calls)
     items, cursor = page(request, entries, query.limit)
     return Reply(Calls(calls=items, next_cursor=cursor))
 

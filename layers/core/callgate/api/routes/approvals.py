@@ -6,11 +6,11 @@ from pydantic import BaseModel, Field
 
 from callgate.api.paging import PageQuery, page
 from callgate.api.request import Request
-from callgate.api.routing import OMITTED, Input, Reply, Routes
+from callgate.api.routing import Input, Reply, Routes
 from callgate.domain.approval import MAX_REASON_LENGTH, ApprovalStatus
 from callgate.domain.call import Call, Label
 from callgate.domain.identity import Role
-from callgate.domain.views import ApprovalView
+from callgate.domain.views import OMITTED, ApprovalView
 from callgate.services import approvals
 from callgate.services.views import approval_view
 
@@ -61,7 +61,7 @@ def list_approvals(request: Request, query: ApprovalsQuery) -> Reply:
     statuses = [query.status] if query.status else list(ApprovalStatus)
     calls = request.backend.calls.with_approval(tenant, statuses, query.after, query.fetch_size)
     views = (
-        (call.id, approval_view(request.backend, call))
+        (call.position, approval_view(request.backend, call))
         for call in calls
         if call.approval and call.approval.status in statuses
     )

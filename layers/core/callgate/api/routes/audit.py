@@ -7,11 +7,12 @@ from pydantic import AfterValidator, BaseModel
 
 from callgate.api.paging import PageQuery, page
 from callgate.api.request import Request
-from callgate.api.routing import OMITTED, Reply, Routes
+from callgate.api.routing import Reply, Routes
 from callgate.domain.audit import FILTERS, AuditRecord
 from callgate.domain.call import Label
 from callgate.domain.identity import Role
 from callgate.domain.record import EventStatus, EventType, epoch_ms, timestamp
+from callgate.domain.views import OMITTED
 from callgate.services import audit_reader
 
 routes = Routes()

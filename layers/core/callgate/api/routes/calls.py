@@ -8,12 +8,18 @@ from callgate.api.answers import Pending, answer
 from callgate.api.errors import Envelope, error_envelope
 from callgate.api.request import Request
 from callgate.api.routing import Input, Reply, Routes
-from callgate.domain.call import Context, Label
+from callgate.domain import distilling
+from callgate.domain.call import Call, Context, Label
+from callgate.domain.distilling import View
 from callgate.domain.errors import Code, Failure
 from callgate.domain.identity import Role
+from callgate.domain.views import OMITTED
 from callgate.services import admission, cancellation, waiting
+from callgate.services.keyed import Admitted
 
 routes = Routes()
+
+KEY_HEADERS = ("Idempotency-Key", "X-Idempotency-Key")
 
 
 class CallBody(Input):
@@ -32,11 +38,16 @@ class WaitQuery(Input):
     wait: Annotated[float, Field(ge=0, allow_inf_nan=False)] | None = None
 
 
+class CallQuery(WaitQuery, View):
+    pass
+
+
 class Cancelled(BaseModel):
     ok: Literal[True] = True
     request_id: str
     cancelled: Literal[True] = True
     call_ids: list[str]
+    batch_ids: list[str] | None = OMITTED
 
 
 class NotCancelled(Envelope):
@@ -46,39 +57,46 @@ class NotCancelled(Envelope):
 @routes.post("/v1/tools/call", Role.AGENT, {200: Envelope, 202: Pending})
 def call_tool(request: Request, body: CallBody) -> Reply:
     """Call a tool. The request is held until the call ends, for at most 25 s."""
-    key = body.idempotency_key or request.label("Idempotency-Key", "X-Idempotency-Key")
+    key = body.idempotency_key or request.label(*KEY_HEADERS)
     request.is_keyed = bool(key or body.tool_call_ref)
     continuation = {"inputResponses": body.input_responses, "requestState": body.request_state}
-    call, is_repeat = admission.admit(
-        request.backend,
-        admission.CallRequest(
-            origin=request.origin(body.context, body.session_id),
-            capability_id=body.capability_id,
-            args=body.args,
-            idempotency_key=key,
-            tool_call_ref=body.tool_call_ref,
-            continuation={name: value for name, value in continuation.items() if value is not None},
-        ),
+    origin = request.origin(body.context, body.session_id)
+    args, view = distilling.split(body.args)
+    call_request = admission.CallRequest(
+        origin=origin,
+        capability_id=body.capability_id,
+        args=args,
+        idempotency_key=key,
+        tool_call_ref=body.tool_call_ref,
+        continuation={name: value for name, value in continuation.items() if value is not None},
     )
-    request.call_id = call.id
-    call = waiting.wait_for_end(request.backend, call, request.wait_until())
-    return answer(request.backend, call, is_repeat=is_repeat)
+    return held_answer(request, admission.admit(request.backend, call_request), view)
+
+
+def held_answer(request: Request, admitted: Admitted[Call], view: View) -> Reply:
+    request.call_id = admitted.record.id
+    call = waiting.wait_for_end(request.backend, admitted.record, request.wait_until())
+    return answer(request.backend, call, view, is_repeat=admitted.is_repeat)
 
 
 @routes.get("/v1/calls/{call_id}", Role.AGENT, {200: Envelope, 202: Pending})
-def get_call(request: Request, call_id: str, query: WaitQuery) -> Reply:
+def get_call(request: Request, call_id: str, query: CallQuery) -> Reply:
     """Answer as the POST would have. It waits only if `wait` or a Prefer header asks for that."""
-    call = waiting.own_call(request.backend, request.caller, call_id)
+    call = waiting.own(request.backend, request.backend.calls, request.caller, call_id)
     request.call_id = call.id
     call = waiting.wait_for_end(request.backend, call, request.wait_until(query.wait, default=0))
-    return answer(request.backend, call)
+    return answer(request.backend, call, query)
 
 
 @routes.post("/v1/operations/{operation_id}/cancel", Role.AGENT, {200: Cancelled, 404: NotCancelled})
 def cancel(request: Request, operation_id: str) -> Reply:
-    """Cancel a call by its call id, or every unfinished call with this request id."""
-    if calls := cancellation.cancel_own(request.backend, request.caller, operation_id):
-        return Reply(Cancelled(request_id=calls[0].origin.request_id, call_ids=[call.id for call in calls]))
+    """Cancel a call or a batch by its id, or every unfinished one with this request id."""
+    if cancelled := cancellation.cancel_own(request.backend, request.caller, operation_id):
+        call_ids = [each.id for each in cancelled if isinstance(each, Call)]
+        batch_ids = [each.id for each in cancelled if not isinstance(each, Call)]
+        return Reply(
+            Cancelled(request_id=cancelled[0].origin.request_id, call_ids=call_ids, batch_ids=batch_ids or None)
+        )
     request.request_id = operation_id
-    failure = Failure(code=Code.NOT_FOUND, message="No unfinished call has this call id or request id.")
+    failure = Failure(code=Code.NOT_FOUND, message="Nothing unfinished has this id or request id.")
     return Reply(NotCancelled(**dict(error_envelope(request, failure))), 404)

@@ -6,10 +6,11 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from callgate.api.request import Request
-from callgate.api.routing import OMITTED, Reply, Routes
+from callgate.api.routing import Reply, Routes
 from callgate.domain.call import Target
 from callgate.domain.catalog import Tool
 from callgate.domain.identity import Caller, Role
+from callgate.domain.views import OMITTED
 from callgate.services import catalog
 
 routes = Routes()

@@ -5,12 +5,13 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, Field, StrictBool, model_validator
 
 from callgate.api.request import Request
-from callgate.api.routing import OMITTED, Input, Reply, Routes
+from callgate.api.routing import Input, Reply, Routes
 from callgate.domain.approval import MAX_REASON_LENGTH
 from callgate.domain.call import Label
 from callgate.domain.identity import Role
 from callgate.domain.record import timestamp
 from callgate.domain.suspension import Scope, Suspension
+from callgate.domain.views import OMITTED
 from callgate.services import on_call
 
 routes = Routes()

@@ -1,15 +1,23 @@
-"""Whether Callgate is ready."""
+"""What Callgate says of itself to anyone."""
 
+from functools import cache
 from typing import Literal
 
 from pydantic import BaseModel
 
+from callgate.api import openapi
 from callgate.api.request import Request
 from callgate.api.routing import ANYONE, Reply, Routes
+from callgate.api.surface import all_routes
 from callgate.domain.errors import Code, Refusal
+from callgate.domain.jsontext import JsonObject
 from callgate.services import catalog
 
 routes = Routes()
+
+
+class AnyObject(BaseModel, extra="allow"):
+    pass
 
 
 class Health(BaseModel):
@@ -23,3 +31,14 @@ def health(request: Request) -> Reply:
     if catalog.unread(snapshots.current()) and catalog.unread(snapshots.fresh()):
         raise Refusal(Code.NOT_READY, "The catalog is still being read.")
     return Reply(Health())
+
+
+@routes.get("/openapi.json", ANYONE, {200: AnyObject})
+def openapi_document(request: Request) -> Reply:
+    """This document."""
+    return Reply(_document())
+
+
+@cache
+def _document() -> JsonObject:
+    return openapi.document(all_routes())

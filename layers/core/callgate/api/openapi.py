@@ -1,0 +1,115 @@
+"""The OpenAPI document, made from the routes and their models."""
+
+import inspect
+import re
+from collections.abc import Sequence
+from http import HTTPStatus
+from typing import Any
+
+from pydantic import BaseModel
+from pydantic.json_schema import JsonSchemaMode, models_json_schema
+
+from callgate.api.errors import Envelope
+from callgate.api.routing import Route
+from callgate.domain.jsontext import JsonObject
+from callgate.domain.limits import MAX_ID_LENGTH
+
+_Schemas = dict[tuple[Any, JsonSchemaMode], JsonObject]
+
+_ID = {"type": "string", "minLength": 1, "maxLength": MAX_ID_LENGTH}
+_HEADERS = {
+    "X-Request-Id": "Stands in for `request_id`. Also X-Correlation-Id.",
+    "X-Actor-Id": "Stands in for `context.actor_id`. A principal that acts for users must give one of the two.",
+    "X-Session-Id": "Stands in for `session_id`.",
+    "X-Operation-Id": "Stands in for `context.operation_id`.",
+    "X-Work-Item-Id": "Stands in for `context.work_item_id`.",
+    "X-Grant-Id": "Stands in for `context.grant_id`.",
+    "Idempotency-Key": "Stands in for `idempotency_key`. Also X-Idempotency-Key.",
+    "Prefer": "`wait=N` holds the request for at most N seconds, and `respond-async` not at all.",
+}
+_HEADERS_BY_FIELD = {
+    "request_id": ["X-Request-Id"],
+    "session_id": ["X-Session-Id"],
+    "idempotency_key": ["Idempotency-Key"],
+    "context": ["X-Operation-Id", "X-Work-Item-Id", "X-Grant-Id"],
+}
+
+
+def document(routes: Sequence[Route]) -> JsonObject:
+    inputs = [model for route in routes for model in (route.body, route.signed_body) if model]
+    outputs: list[type[BaseModel]] = [
+        Envelope,
+        *(model for route in routes for model in route.answers.values() if model),
+    ]
+    wanted: list[tuple[type[BaseModel], JsonSchemaMode]] = [(model, "validation") for model in inputs]
+    wanted += [(model, "serialization") for model in outputs]
+    schemas, definitions = models_json_schema(list(dict.fromkeys(wanted)), ref_template="#/components/schemas/{model}")
+    paths: dict[str, JsonObject] = {}
+    for route in routes:
+        paths.setdefault(route.path, {})[route.method.lower()] = _operation(route, schemas)
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "Callgate", "version": "1", "description": "A gateway between AI agents and their tools."},
+        "paths": paths,
+        "components": {
+            "schemas": definitions["$defs"],
+            "securitySchemes": {
+                "bearer": {"type": "http", "scheme": "bearer", "description": "A key, or an OIDC token."}
+            },
+        },
+    }
+
+
+def _operation(route: Route, schemas: _Schemas) -> JsonObject:
+    def content(model: type[BaseModel] | None, mode: JsonSchemaMode) -> JsonObject:
+        return {"content": {"application/json": {"schema": schemas[model, mode]}}} if model else {}
+
+    error = content(Envelope, "serialization")
+    responses = {
+        str(status): {"description": HTTPStatus(status).phrase, **content(model, "serialization")}
+        for status, model in route.answers.items()
+    }
+    operation: JsonObject = {
+        "operationId": route.handler.__name__,
+        "tags": [route.handler.__module__.rpartition(".")[2]],
+        "description": inspect.getdoc(route.handler),
+        "security": [{"bearer": list(route.roles)}] if route.roles else [],
+        "parameters": _parameters(route),
+        "responses": responses
+        | {"4XX": {"description": "Refused", **error}, "5XX": {"description": "Failed", **error}},
+    }
+    if body := route.body or route.signed_body:
+        is_required = any(field.is_required() for field in body.model_fields.values())
+        operation["requestBody"] = {"required": is_required, **content(body, "validation")}
+    return operation
+
+
+def _parameters(route: Route) -> list[JsonObject]:
+    in_path = [
+        {"name": name, "in": "path", "required": True, "schema": _ID} for name in re.findall(r"\{(\w+)\}", route.path)
+    ]
+    query = route.query.model_json_schema() if route.query else {}
+    in_query = [
+        {"name": name, "in": "query", "schema": _plain(schema, query.get("$defs", {}))}
+        for name, schema in query.get("properties", {}).items()
+    ]
+    headers = [
+        header
+        for field in (route.body.model_fields if route.body else ())
+        for header in _HEADERS_BY_FIELD.get(field, [])
+    ]
+    headers += ["X-Actor-Id"] * ("agent" in route.roles) + ["Prefer"] * (202 in route.answers)
+    return [
+        *in_path,
+        *in_query,
+        *({"name": it, "in": "header", "description": _HEADERS[it], "schema": _ID} for it in headers),
+    ]
+
+
+def _plain(schema: JsonObject, definitions: JsonObject) -> JsonObject:
+    """A query parameter cannot be null, only absent."""
+    only: Any = next((each for each in schema.get("anyOf", []) if each != {"type": "null"}), {})
+    merged = {
+        key: value for key, value in (schema | only).items() if key not in ("anyOf", "title") and value is not None
+    }
+    return definitions[merged.pop("$ref").rpartition("/")[2]] | merged if "$ref" in merged else merged

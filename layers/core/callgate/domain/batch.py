@@ -1,0 +1,99 @@
+"""A batch: steps that run in order, each as an ordinary call."""
+
+from collections.abc import Mapping
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, StrictBool, StringConstraints
+
+from callgate.domain.call import Call, Label, Origin
+from callgate.domain.errors import Failure
+from callgate.domain.limits import CALL_RETENTION, MAX_BATCH_AGE
+from callgate.domain.record import Payload, Record
+
+MAX_STEPS = 50
+STEP_ID = r"[A-Za-z0-9_-]{1,64}"
+
+
+class Step(BaseModel, frozen=True, extra="forbid"):
+    id: Annotated[str, StringConstraints(pattern=f"^{STEP_ID}$")]
+    capability_id: Label
+    continue_on_error: StrictBool = False
+
+
+class Progress(BaseModel, frozen=True):
+    """A step that was taken: it became a call, or admission refused it."""
+
+    call_id: str | None = None
+    refusal: Failure | None = None
+
+
+class Batch(Record, frozen=True):
+    origin: Origin
+    steps: tuple[Step, ...]
+    arguments: Payload  # by step id, as they were sent
+    redact_keys: tuple[str, ...] = ()
+    key_lifetime: int | None = None
+    state: Literal["running", "cancelling", "succeeded", "failed", "cancelled"] = "running"
+    progress: tuple[Progress, ...] = ()
+    cancelled_by: str | None = None
+    ended_at: int | None = None
+    may_try_again: bool = False  # whether every step that was taken would have freed a key of its own
+
+    @property
+    def is_over(self) -> bool:
+        return self.ended_at is not None
+
+    @property
+    def position(self) -> str:
+        return self.id.removeprefix("batch_")
+
+    def position_of(self, step: int) -> str:
+        return f"{self.position}.{step:02}"
+
+    @property
+    def next_position(self) -> str:
+        return self.position_of(len(self.progress))
+
+    @property
+    def call_ids(self) -> list[str]:
+        return [each.call_id for each in self.progress if each.call_id]
+
+    @property
+    def retention(self) -> int:
+        return max(CALL_RETENTION, self.key_lifetime or 0)
+
+    @property
+    def retention_of_steps(self) -> int:
+        """The batch's answer is read from its calls, so each is kept for as long as the batch can be."""
+        return MAX_BATCH_AGE + self.retention
+
+    @property
+    def kept_until(self) -> int | None:
+        return None if self.ended_at is None else self.ended_at + self.retention
+
+    def _deadlines(self) -> list[int]:
+        # The message that moves a batch on may be lost at any time, so one that is not over is always looked at again.
+        return [] if self.is_over else [self._retry_at]
+
+    def promoted(self, call_id: str, now: int) -> "Batch":
+        return self.changed(now, progress=(*self.progress, Progress(call_id=call_id)))
+
+    def refused(self, refusal: Failure, now: int) -> "Batch":
+        return self.changed(now, progress=(*self.progress, Progress(refusal=refusal)))
+
+    def cancel(self, by: str, now: int) -> "Batch | None":
+        return self.changed(now, state="cancelling", cancelled_by=by) if self.state == "running" else None
+
+    def goes_on(self, last_call: Call | None) -> bool:
+        """Whether there is a next step to take, now that the last one is over."""
+        if self.state != "running" or len(self.progress) == len(self.steps):
+            return False
+        if not self.progress or self.steps[len(self.progress) - 1].continue_on_error:
+            return True
+        return last_call is not None and last_call.failure is None
+
+    def ended(self, calls: Mapping[str, Call], now: int) -> "Batch":
+        succeeded = sum(calls[call_id].failure is None for call_id in self.call_ids) == len(self.steps)
+        state = "succeeded" if succeeded else "cancelled" if self.cancelled_by else "failed"
+        may_try_again = all(call.may_try_again for call in calls.values())
+        return self.changed(now, state=state, ended_at=max(now, self.updated_at), may_try_again=may_try_again)

@@ -1,0 +1,122 @@
+"""Staging calls, and then dispatching or discarding each."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from callgate.aws.dynamo import Contended, pause
+from callgate.domain import distilling
+from callgate.domain.call import Call, Context, Origin
+from callgate.domain.distilling import View
+from callgate.domain.errors import Code, Refusal
+from callgate.domain.idempotency import key_for
+from callgate.domain.jsontext import JsonObject, digest, encode
+from callgate.domain.staging import Staged, no_such_row, staged_id
+from callgate.services import admission, keyed, payloads, sessions
+from callgate.services.backend import Backend
+from callgate.services.keyed import Admitted
+from callgate.store.records import Outdated
+
+_ATTEMPTS = 5
+
+
+class Proposed(NamedTuple):
+    tool_call_ref: str
+    capability_id: str
+    args: JsonObject
+
+
+def stage(backend: Backend, origin: Origin, proposed: Sequence[Proposed]) -> list[Staged | Call]:
+    """Stage all of them or none. To stage the same again changes nothing, and gives what it has become."""
+    if len({each.tool_call_ref for each in proposed}) < len(proposed):
+        raise Refusal(Code.INVALID_REQUEST, "Two of the calls have the same tool_call_ref.")
+    sessions.enter(backend, origin)
+    rows = backend.staging.calls
+    for attempt in range(_ATTEMPTS):
+        stored = rows.get_many([staged_id(origin, each.tool_call_ref) for each in proposed])
+        base = backend.new_id("staged").removeprefix("staged_")
+        entries, fresh = [], []
+        for place, each in enumerate(proposed):
+            earlier = stored.get(staged_id(origin, each.tool_call_ref))
+            if (entry := _already(backend, origin, each, earlier)) is None:
+                entry = _new_row(backend, origin, each, f"{base}.{place:02}").replace(
+                    version=earlier.version if earlier else 0
+                )
+                fresh.append(entry)
+            entries.append(entry)
+        try:
+            if fresh:
+                rows.save(fresh[0], *map(rows.write, fresh[1:]))
+        except Outdated:
+            pause(attempt)
+        else:
+            return entries
+    raise Contended
+
+
+def _already(backend: Backend, origin: Origin, proposed: Proposed, row: Staged | None) -> Staged | Call | None:
+    """What this tool_call_ref already stands for: a row, or a call that was dispatched or made directly."""
+    target, args = backend.snapshots.current().config.target(proposed.capability_id), distilling.split(proposed.args)[0]
+    if row and row.exists(backend.now()):
+        if row.fingerprint != digest(proposed.capability_id, proposed.args):
+            message = f"{proposed.tool_call_ref} is staged with another tool or other arguments."
+            raise Refusal(Code.IDEMPOTENCY_CONFLICT, message)
+        return (backend.calls.get(row.call_id) if row.call_id else None) or row
+    key = key_for(origin, target, args, tool_call_ref=proposed.tool_call_ref)
+    holder = keyed.repeated(backend, key, held) if key and (held := backend.keys.get(key)) else None
+    return holder if isinstance(holder, Call) else None
+
+
+def _new_row(backend: Backend, origin: Origin, proposed: Proposed, position: str) -> Staged:
+    now = backend.now()
+    return Staged(
+        id=staged_id(origin, proposed.tool_call_ref),
+        created_at=now,
+        updated_at=now,
+        origin=origin,
+        tool_call_ref=proposed.tool_call_ref,
+        capability_id=proposed.capability_id,
+        arguments=backend.blobs.store(encode(proposed.args)),
+        fingerprint=digest(proposed.capability_id, proposed.args),
+        redact_keys=backend.snapshots.current().config.policy.redact_keys,
+        position=position,
+    )
+
+
+def _find(backend: Backend, origin: Origin, tool_call_ref: str) -> Staged:
+    row = backend.staging.calls.get(staged_id(origin, tool_call_ref))
+    if row is None or not row.exists(backend.now()):
+        raise no_such_row()
+    return row
+
+
+def discard(backend: Backend, origin: Origin, tool_call_ref: str) -> None:
+    sessions.check_own(backend, origin)
+    backend.staging.calls.change(_find(backend, origin, tool_call_ref), lambda latest: latest.discarded(backend.now()))
+
+
+def dispatch(backend: Backend, origin: Origin, tool_call_ref: str) -> tuple[Admitted[Call], View]:
+    sessions.check_own(backend, origin)
+    row = _find(backend, origin, tool_call_ref)
+    args, view = distilling.split(payloads.load(backend, row.arguments))
+    if row.call_id and (earlier := backend.calls.get(row.call_id)) and not earlier.may_try_again:
+        return Admitted(earlier, is_repeat=True), view
+
+    def unchanged(latest: Staged) -> Staged:
+        if not latest.exists(backend.now()):
+            raise no_such_row()
+        if (latest.position, latest.call_id) != (row.position, row.call_id):
+            raise Refusal(Code.CONFLICT, "It was dispatched or staged anew meanwhile. Read the session, and try again.")
+        return latest
+
+    context = Context(**row.origin.context.model_dump() | origin.context.model_dump(exclude_none=True))
+    request = admission.CallRequest(
+        origin.model_copy(update={"context": context}), row.capability_id, args, None, tool_call_ref
+    )
+    admitted = admission.admit(backend, request, lambda: unchanged(_find(backend, origin, tool_call_ref)))
+    if admitted.is_repeat:
+        # The call was there already, so no transaction marked the row.
+        call_id, now = admitted.record.id, backend.now()
+        backend.staging.calls.change(
+            row, lambda it: None if it.call_id == call_id else unchanged(it).promoted(call_id, now)
+        )
+    return admitted, view

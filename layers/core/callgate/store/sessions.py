@@ -1,0 +1,39 @@
+"""The Sessions table: who owns each session."""
+
+from callgate.aws.dynamo import ConditionFailed, Table
+from callgate.domain.call import DEFAULT_SESSION
+from callgate.domain.identity import Caller
+from callgate.domain.jsontext import digest
+from callgate.domain.limits import HOUR, MAX_BATCH_AGE, MAX_KEY_LIFETIME
+from callgate.store.records import FORMAT, ttl
+
+_LIFETIME = MAX_BATCH_AGE + MAX_KEY_LIFETIME  # from its last use: as long as anything in it can be read
+_MAX_REMEMBERED = 10_000
+
+
+class Sessions:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._renewed_at: dict[tuple[str, str], int] = {}
+
+    def owner(self, caller: Caller, session_id: str) -> str | None:
+        """The key of the caller who owns the session of this name in `caller`'s tenant."""
+        if session_id == DEFAULT_SESSION:
+            return caller.key
+        item = self._table.get({"id": digest(caller.tenant, session_id)})
+        return str(item["owner"]) if item else None
+
+    def take(self, caller: Caller, session_id: str, now: int) -> bool:
+        """Become the owner, or stay it. An owner never changes, so an instance need write only now and then."""
+        session = (digest(caller.tenant, session_id), caller.key)
+        if session_id == DEFAULT_SESSION or now < self._renewed_at.get(session, 0) + HOUR:
+            return True
+        item = {"id": session[0], "owner": caller.key, "format": FORMAT, "ttl": ttl(now + _LIFETIME + HOUR)}
+        try:
+            self._table.commit(self._table.put(item, "attribute_not_exists(#id) OR #owner = :owner", owner=caller.key))
+        except ConditionFailed:
+            return False
+        if len(self._renewed_at) >= _MAX_REMEMBERED:
+            self._renewed_at.clear()
+        self._renewed_at[session] = now
+        return True

@@ -1,0 +1,216 @@
+import pytest
+
+from callgate.aws.dynamo import to_wire
+from tests.support.people import error_of
+
+PATH = "/api/v1/sessions/s/tool-calls"
+
+
+def brief(tool_calls):
+    return [(each.get("tool_call_ref"), each["status"], each["source"], each["state"]) for each in tool_calls]
+
+
+def test_a_session_shows_what_was_asked_for_and_what_ran_oldest_first(gated_rig):
+    agent = gated_rig.agent
+    gated_rig.call("echo", {"token": "s3cret"}, session_id="s", tool_call_ref="done")
+    agent.stage("s", proposed=("echo", {"ssn": "s3cret"}))
+    gated_rig.call("fail", {"say": "no s3cret", "token": "s3cret"}, session_id="s")
+    gated_rig.call("wipe", session_id="s")
+    agent.start("pay", {"amount": 1}, session_id="s")
+    agent.start("echo", headers={"X-Session-Id": "s"})
+    agent.start("echo")
+
+    listed = agent.session("s", limit=2)
+
+    assert brief(listed) == [
+        ("done", "completed", "executor", "succeeded"),
+        ("proposed", "staged", "staging", "staged"),
+        (None, "failed", "executor", "failed"),
+        (None, "failed", "executor", "denied"),
+        (None, "staged", "executor", "awaiting_approval"),
+        (None, "queued", "executor", "queued"),
+    ]
+    assert listed[0].keys() == {
+        "id",
+        "session_id",
+        "tool_name",
+        "status",
+        "source",
+        "state",
+        "tool_call_ref",
+        "arguments",
+        "result",
+        "created_at",
+        "updated_at",
+    }
+    assert listed[0]["result"]["structuredContent"] == {"token": "<redacted>"}
+    assert listed[2]["error"] == {"code": "TOOL_ERROR", "message": "no <redacted>"}
+    assert "s3cret" not in str(listed)
+    assert (len(agent.session()), gated_rig.person("other-agent").session()) == (1, [])
+
+
+def test_anothers_session_is_403_before_any_call_is_read(open_rig):
+    open_rig.agent.stage("s", a=("echo", {}))
+    host, other = open_rig.person("host"), open_rig.person("other-agent")
+    host.start("echo", session_id="anns", context={"actor_id": "ann"})
+    open_rig.invocations.clear()
+
+    answers = [other.get(PATH), other.stage("s", b=("echo", {})), other.dispatch("s", "a"), other.discard("s", "a")]
+    answers += [other.call("echo", session_id="s"), other.batch(("a", "echo", {}), session_id="s")]
+    answers.append(host.get("/api/v1/sessions/anns/tool-calls", headers={"X-Actor-Id": "bob"}))
+
+    assert [error_of(each)[:2] for each in answers] == [(403, "FORBIDDEN")] * 7
+    assert {str(request).split()[-1] for request in open_rig.requests_of("intake")} <= {"Sessions", "Tools"}
+    assert other.get("/api/v1/sessions/never-used/tool-calls").status_code == 404
+
+
+def test_staging_previews_policy_and_runs_nothing(gated_rig, upstream):
+    calls = {"a": ("echo", {}), "b": ("pay", {"amount": 1}), "c": ("wipe", {}), "d": ("pay", {}), "e": ("none", {})}
+
+    staged = gated_rig.agent.stage("s", **calls).json()["tool_calls"]
+    gated_rig.recover()
+
+    previews = [
+        (each["policy"]["effect"], each["policy"]["error"] and each["policy"]["error"]["code"]) for each in staged
+    ]
+    assert previews == [
+        ("allow", None),
+        ("require_approval", None),
+        ("deny", "POLICY_DENIED"),
+        ("deny", "INVALID_ARGS"),
+        ("deny", "TOOL_NOT_FOUND"),
+    ]
+    assert [each["tool_call_ref"] for each in gated_rig.agent.session("s")] == list(calls)
+    assert (upstream.runs, gated_rig.items("ToolRequests")) == ([], [])
+    assert error_of(gated_rig.agent.dispatch("s", "d"))[1] == "INVALID_ARGS"
+    assert error_of(gated_rig.agent.dispatch("s", "c"))[1] == "POLICY_DENIED"
+    assert [each["state"] for each in gated_rig.agent.session("s")] == [
+        "staged",
+        "staged",
+        "denied",
+        "staged",
+        "staged",
+    ]
+
+
+def test_staging_again_changes_nothing_and_a_conflict_stages_none(open_rig):
+    agent = open_rig.agent
+    first = agent.stage("s", a=("echo", {"n": 1})).json()
+
+    assert agent.stage("s", a=("echo", {"n": 1})).json() == first
+    assert error_of(agent.stage("s", b=("echo", {}), a=("echo", {"n": 2})))[:2] == (422, "IDEMPOTENCY_CONFLICT")
+    assert len(agent.session("s")) == 1
+    assert [
+        agent.discard("s", "a").status_code,
+        agent.discard("s", "a").status_code,
+        agent.dispatch("s", "a").status_code,
+    ] == [200, 404, 404]
+    assert agent.session("s") == []
+    assert agent.stage("s", a=("echo", {"n": 2})).status_code == 200
+    open_rig.jump(8 * 86400)
+    assert (agent.session("s"), agent.dispatch("s", "a").status_code) == ([], 404)
+
+
+@pytest.mark.parametrize(
+    "order", ["stage dispatch dispatch call", "stage call dispatch", "call stage", "stage keyed-call dispatch stage"]
+)
+def test_a_tool_call_ref_runs_once_and_shows_once_whichever_way_it_comes(open_rig, upstream, order):
+    agent = open_rig.agent
+    moves = {
+        "stage": lambda: agent.stage("s", a=("echo", {"n": 1})),
+        "dispatch": lambda: agent.dispatch("s", "a"),
+        "call": lambda: agent.start("echo", {"n": 1}, session_id="s", tool_call_ref="a"),
+        "keyed-call": lambda: agent.start("echo", {"n": 1}, session_id="s", tool_call_ref="a", idempotency_key="k"),
+    }
+    for move in order.split():
+        moves[move]()
+    open_rig.settle()
+
+    assert (len(upstream.runs), brief(agent.session("s"))) == (1, [("a", "completed", "executor", "succeeded")])
+
+
+def test_a_dispatched_call_is_distilled_as_it_was_staged_and_cannot_be_discarded(open_rig):
+    agent = open_rig.agent
+    agent.stage("s", a=("echo", {"n": 1, "_jsonpath": "$.n"}))
+    location = agent.dispatch("s", "a").headers["Location"]
+    open_rig.settle()
+
+    assert agent.get(location).json()["data"] == agent.dispatch("s", "a").json()["data"] == 1
+    assert agent.discard("s", "a").status_code == 409
+
+
+def test_a_dispatch_that_did_not_start_can_be_repeated(open_rig, upstream):
+    agent = open_rig.agent
+    agent.stage("s", a=("echo", {}))
+    agent.cancel(agent.dispatch("s", "a").json())
+
+    agent.dispatch("s", "a")
+    open_rig.settle()
+
+    assert ([each["state"] for each in agent.session("s", limit=1)], len(upstream.runs)) == (
+        ["cancelled", "succeeded"],
+        1,
+    )
+
+
+@pytest.mark.parametrize("first", ["dispatch", "discard", "restage"])
+def test_whichever_of_dispatch_and_discard_writes_first_wins(open_rig, upstream, first):
+    agent = open_rig.agent
+    agent.stage("s", a=("echo", {}))
+    moves = {"dispatch": lambda: agent.dispatch("s", "a"), "discard": lambda: agent.discard("s", "a")}
+    moves["restage"] = lambda: (agent.discard("s", "a"), agent.stage("s", a=("echo", {"n": 2})))
+    open_rig.once(lambda request: request.operation in ("PutItem", "TransactWriteItems"), moves[first])
+
+    loser = moves["discard" if first == "dispatch" else "dispatch"]()
+    open_rig.settle()
+
+    assert (loser.status_code, len(upstream.runs)) == {"dispatch": (409, 1), "discard": (404, 0), "restage": (409, 0)}[
+        first
+    ]
+
+
+def test_a_cursor_neither_skips_nor_repeats_while_calls_change_state(open_rig):
+    agent, refs = open_rig.agent, list("abcdef")
+    agent.stage("s", **dict.fromkeys(refs, ("echo", {})))
+    seen, params, to_dispatch = [], {"limit": 2}, iter(["f", "a", "e"])
+    for during_the_page in "bcd":
+        # One is promoted between the page's two reads, where neither the calls nor the rows would show it.
+        open_rig.once("intake Query StagingBuffer", lambda ref=during_the_page: agent.dispatch("s", ref))
+        page = agent.get(PATH, params=params).json()
+        seen += [each["tool_call_ref"] for each in page["tool_calls"]]
+        params["cursor"] = page.get("next_cursor")
+        agent.dispatch("s", next(to_dispatch))
+        open_rig.settle()
+
+    assert (seen, params["cursor"]) == (refs, None)
+
+
+def test_a_page_reads_no_more_at_ten_thousand_calls_than_at_one_thousand(open_rig):
+    from moto.dynamodb.models import dynamodb_backends
+
+    template = open_rig.backend.calls.get(open_rig.call("echo", session_id="s").json()["call_id"])
+    table = dynamodb_backends["123456789012"]["us-east-1"].get_table(
+        open_rig.deployment.resources["ToolRequests"]["Ref"]
+    )
+    table.stream_shard = None
+    items_read = []
+    open_rig.on_aws(
+        "after-call.dynamodb",
+        lambda parsed, **_: items_read.append(
+            len(parsed.get("Items", [])) + sum(map(len, parsed.get("Responses", {}).values()))
+        ),
+    )
+
+    def cost_of_second_page(numbers):
+        for n in numbers:
+            table.put_item(to_wire(open_rig.backend.calls._item(template.replace(id=f"call_1{n:031}"))))
+        cursor = open_rig.agent.get(PATH, params={"limit": 20}).json()["next_cursor"]
+        open_rig.restart_functions()
+        items_read.clear()
+        assert len(open_rig.agent.get(PATH, params={"limit": 20, "cursor": cursor}).json()["tool_calls"]) == 20
+        return len(items_read), sum(items_read)
+
+    at_one_thousand = cost_of_second_page(range(1000))
+
+    assert cost_of_second_page(range(1000, 10_000)) == at_one_thousand
+    assert at_one_thousand[1] < 50

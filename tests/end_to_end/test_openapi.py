@@ -1,0 +1,70 @@
+import json
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+from callgate_cli import bundle
+from tests.support.dev import Dev
+from tests.support.people import configuration
+
+SCHEMATHESIS = Path(sys.prefix) / "schemathesis" / "bin" / "schemathesis"  # `make test` installs it
+
+
+def test_the_served_document_is_the_committed_one_and_has_the_templates_routes(rig):
+    served = rig.person(None).get("/openapi.json").json()
+
+    assert served == json.loads((bundle.ROOT / "docs" / "openapi.json").read_text()), "run `make docs`"
+    assert {(method.upper(), path) for path, methods in served["paths"].items() for method in methods} == {
+        (route["Method"], route["Path"]) for _, route in rig.deployment.events("HttpApi") if "Path" in route
+    }
+
+
+def test_schemathesis_finds_no_500_and_no_answer_outside_the_document(tmp_path, upstream):
+    everything = {"tenant": "acme", "roles": ["agent", "approver", "auditor", "admin"]}
+    fields = configuration(upstream, policy={"requireApproval": ["bank.pay"]}, principals={"fuzzer": everything})
+    with Dev(tmp_path, fields) as dev:
+        # Things that exist, so that answers other than 404 are checked too.
+        fuzzer = dev.person("fuzzer")
+        fuzzer.stage("s", ref=("echo", {}))
+        known = {
+            "call_id": fuzzer.call("echo", session_id="s").json()["call_id"],
+            "batch_id": fuzzer.batch(("a", "echo", {}), ("b", "none", {}), session_id="s").json()["batch_id"],
+            "approval_id": dev.agent.start("pay", {"amount": 1})["approval_id"],
+            "capability_id": "bank.echo",
+            "server_id": "bank",
+            "session_id": "s",
+        }
+        parameters = "".join(f'"path.{name}" = "{value}"\n' for name, value in known.items())
+        runs = [
+            (["--phases", "fuzzing", "--exclude-operation-id", "suspend"], parameters),
+            (["--phases", "coverage,fuzzing", "--exclude-operation-id", "suspend"], ""),
+            (["--include-operation-id", "suspend"], ""),  # last, since it may suspend everything
+        ]
+        for options, parameters in runs:
+            (tmp_path / "schemathesis.toml").write_text(f"[parameters]\n{parameters}")
+            checks = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
+            command = [
+                SCHEMATHESIS,
+                "run",
+                f"{dev.url}/openapi.json",
+                "--checks",
+                checks,
+                "--seed",
+                "1",
+                "--max-examples",
+                "10",
+            ]
+            command += [
+                "-H",
+                "Authorization: Bearer fuzzer-key",
+                "-H",
+                "Prefer: wait=0",
+                "--no-shrink",
+                "--suppress-health-check",
+                "all",
+            ]
+            ended = subprocess.run([*command, *options], cwd=tmp_path, capture_output=True, text=True)
+
+            assert ended.returncode == 0, ended.stdout
+            assert int(re.search(r"(\d+) generated", ended.stdout)[1]) > 10
