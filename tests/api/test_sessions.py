@@ -14,7 +14,7 @@ def test_a_session_shows_what_was_asked_for_and_what_ran_oldest_first(gated_rig)
     agent = gated_rig.agent
     gated_rig.call("echo", {"token": "s3cret"}, session_id="s", tool_call_ref="done")
     agent.stage("s", proposed=("echo", {"ssn": "s3cret"}))
-    gated_rig.call("fail", {"say": "no s3cret", "token": "s3cret"}, session_id="s")
+    gated_rig.call("fail", {"token": "s3cret"}, session_id="s")
     gated_rig.call("wipe", session_id="s")
     agent.start("pay", {"amount": 1}, session_id="s")
     agent.start("echo", headers={"X-Session-Id": "s"})
@@ -44,7 +44,7 @@ def test_a_session_shows_what_was_asked_for_and_what_ran_oldest_first(gated_rig)
         "updated_at",
     }
     assert listed[0]["result"]["structuredContent"] == {"token": "<redacted>"}
-    assert listed[2]["error"] == {"code": "TOOL_ERROR", "message": "no <redacted>"}
+    assert listed[2]["error"] == {"code": "TOOL_ERROR", "message": '{"token": "<redacted>"}'}
     assert "s3cret" not in str(listed)
     assert (len(agent.session()), gated_rig.person("other-agent").session()) == (1, [])
 

@@ -10,6 +10,7 @@ import time
 import uuid
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import cache
 from types import SimpleNamespace
 from unittest import mock
 
@@ -20,6 +21,7 @@ from botocore.exceptions import ConnectionClosedError
 from botocore.httpsession import URLLib3Session
 from botocore.retries.standard import ExponentialBackoff
 
+from callgate.aws.clients import Clients
 from callgate.aws.dynamo import from_wire
 from callgate.domain.config import Config
 from callgate.services import configuration
@@ -58,11 +60,24 @@ class Invocation:
     requests: list = field(default_factory=list)
 
 
+@cache
+def _shared_clients():
+    """Making clients would be most of the cost of a cold start, and they hold nothing that a restart should lose."""
+    clients = Clients()
+    return {
+        name: clients[name]
+        for name in ("dynamodb", "dynamodbstreams", "sqs", "stepfunctions", "s3", "kms", "secretsmanager")
+    }
+
+
 class Rig(People):
     """`tamper(request)` may name a fault for each AWS request that a function makes."""
 
     def __init__(self):
         emulator.start()
+        self._exit = ExitStack()
+        shared = _shared_clients()
+        self._exit.enter_context(mock.patch.object(boto3, "client", lambda service, **_: shared[service]))
         self.deployment = Deployment(bundle.TEMPLATE, f"t{uuid.uuid4().hex[:8]}")
         self.backend = backend_of(self.deployment)
         self.sources = EventSources(self.deployment)
@@ -76,7 +91,6 @@ class Rig(People):
         self._http = URLLib3Session()
 
     def __enter__(self):
-        self._exit = ExitStack()
         self._clock = self._exit.enter_context(time_machine.travel(time.time(), tick=True))
         self._exit.enter_context(mock.patch.dict("os.environ", self.deployment.functions["intake"].environment))
         self._exit.enter_context(mock.patch.object(ExponentialBackoff, "delay_amount", return_value=0))
@@ -90,9 +104,10 @@ class Rig(People):
         assert not self.forbidden, "template.yaml does not allow these requests"
 
     def on_aws(self, event, hook):
-        """Hook into botocore, for the clients that are made from here on."""
-        boto3.DEFAULT_SESSION.events.register(event, hook)
-        self._exit.callback(boto3.DEFAULT_SESSION.events.unregister, event, hook)
+        """Hook into botocore, for as long as the rig is in use."""
+        for client in _shared_clients().values():
+            client.meta.events.register(event, hook)
+            self._exit.callback(client.meta.events.unregister, event, hook)
 
     def person(self, name):
         return Person(name, base_url="http://callgate.test", transport=self._transport)

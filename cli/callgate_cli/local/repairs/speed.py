@@ -1,10 +1,13 @@
 """Short cuts that change no answer."""
 
+import time
 from functools import cache
 from typing import Any
 
 from moto.core import responses
 from moto.core.serialize import BaseJSONSerializer
+from moto.moto_server.werkzeug_app import DomainDispatcherApplication
+from moto.sqs.models import SQSBackend
 
 from callgate_cli.local.repairs.patching import around
 
@@ -12,6 +15,13 @@ from callgate_cli.local.repairs.patching import around
 def apply() -> None:
     responses.method_names_from_class = cache(responses.method_names_from_class)
     around(BaseJSONSerializer, "_serialize_type_structure", _plain_attribute_as_it_is)
+    DomainDispatcherApplication.get_backend_for_host = cache(DomainDispatcherApplication.get_backend_for_host)
+    SQSBackend.is_message_valid_based_on_retention_period = _is_retained
+
+
+def _is_retained(backend: Any, queue_name: str, message: Any) -> bool:
+    """moto would count the whole queue three times over for each message that it hands out."""
+    return bool(message.sent_timestamp / 1000 + backend.get_queue(queue_name).message_retention_period > time.time())
 
 
 def _plain_attribute_as_it_is(serialize: Any, serializer: Any, out: Any, value: Any, shape: Any, key: str) -> None:

@@ -37,8 +37,8 @@ class PageQuery(Input):
 
     @property
     def fetch_size(self) -> int:
-        """One more than a page, to learn whether there is another."""
-        return min(self.limit + 1, 101)
+        """A little more than a page, to learn whether there is another without a second read."""
+        return min(self.limit, 100) + 2
 
 
 def page(request: Request, entries: Iterable[tuple[str, T | None]], limit: int) -> tuple[list[T], str | None]:

@@ -27,6 +27,7 @@ _LIST_TIMEOUT_SECS = 60
 _CHECK_TIMEOUT_SECS = 2
 _CANCEL_POLL_SECS = 0.1
 _MAX_SESSIONS = 32
+_TRUST_NOBODY = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # for plain http, which need not wait for CA files to be parsed
 
 
 class Cancelled(Exception):
@@ -104,7 +105,7 @@ class McpPool:
         if held is not None and not await _still_works(held):
             held.close()
             held = None
-        held = held or _Held(endpoint, self._tls)
+        held = held or _Held(endpoint, self._tls if endpoint.url.lower().startswith("https") else _TRUST_NOBODY)
         try:
             with anyio.fail_after(CONNECT_TIMEOUT_MS / 1000):
                 session = await held.session
