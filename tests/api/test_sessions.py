@@ -1,6 +1,7 @@
 import pytest
 
 from callgate.aws.dynamo import to_wire
+from tests.support import peek
 from tests.support.people import error_of
 
 PATH = "/api/v1/sessions/s/tool-calls"
@@ -186,12 +187,8 @@ def test_a_cursor_neither_skips_nor_repeats_while_calls_change_state(open_rig):
 
 
 def test_a_page_reads_no_more_at_ten_thousand_calls_than_at_one_thousand(open_rig):
-    from moto.dynamodb.models import dynamodb_backends
-
     template = open_rig.backend.calls.get(open_rig.call("echo", session_id="s").json()["call_id"])
-    table = dynamodb_backends["123456789012"]["us-east-1"].get_table(
-        open_rig.deployment.resources["ToolRequests"]["Ref"]
-    )
+    table = peek.table(open_rig.deployment.resources["ToolRequests"]["Ref"])
     table.stream_shard = None
     items_read = []
     open_rig.on_aws(

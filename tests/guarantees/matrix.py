@@ -1,6 +1,5 @@
 """The crash matrix: run a flow once for each request that it makes, with a fault at that request."""
 
-import itertools
 import uuid
 
 from tests.guarantees.verdicts import broken_promises
@@ -12,7 +11,7 @@ OUTAGES = ["fail", "lose every answer"]
 
 
 class Trial:
-    """One run of a flow, with `fault` at the request numbered `at`. Requests to AWS and to the upstream count alike."""
+    """One run of a flow, with `fault` at the request `at`: a kind of request, and which one of that kind."""
 
     def __init__(self, rig, upstream, fault=None, at=None):
         self.rig, self.upstream, self.fault, self.at = rig, upstream, fault, at
@@ -34,11 +33,12 @@ class Trial:
         rig.settle()
         return self
 
-    def _strikes(self, request):
+    def _strikes(self, kind):
+        request = (kind, sum(earlier == kind for earlier, _ in self.requests))
         self.requests.append(request)
-        if len(self.requests) - 1 == self.at:
-            self.struck = request
-        return self.struck is not None and len(self.requests) - 1 == self.at
+        if request == self.at:
+            self.struck = kind
+        return request == self.at
 
     def _at_aws(self, request):
         return self.fault if self._strikes(str(request)) else None
@@ -73,15 +73,15 @@ class Trial:
             problems.append("failed needlessly")
         if len({run.params.name for run in self.upstream.runs}) < len(self.upstream.runs):
             problems.append("ran twice")
-        return [f"{self.fault} at {self.at} ({self.struck}): {problem}" for problem in dict.fromkeys(problems)]
+        return [f"{self.fault} at {self.at}: {problem}" for problem in dict.fromkeys(problems)]
 
 
 def trials(rig, upstream, flow, fault):
-    """Until the flow makes no request with that number."""
-    for at in itertools.count():
+    """One for each request, to AWS or to the upstream, that the flow makes when nothing goes wrong."""
+    for at in Trial(rig, upstream).run(flow).requests:
         trial = Trial(rig, upstream, fault, at).run(flow)
-        if trial.struck is None:
-            return
+        # How often a cache is renewed, or a cancel looked for, depends on how fast this run happened to be.
+        assert trial.struck or (at[1] > 0 and at[0].endswith(("Query Tools", "executor GetItem ToolRequests"))), at
         yield trial
 
 

@@ -10,11 +10,10 @@ import time
 import uuid
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, partial
 from types import SimpleNamespace
 from unittest import mock
 
-import boto3
 import httpx2
 import time_machine
 from botocore.exceptions import ConnectionClosedError
@@ -32,7 +31,7 @@ from callgate_cli.local.event_sources import EventSources
 from callgate_cli.local.http_api import HttpApi
 from callgate_cli.local.runtime import Context, InvocationFailed, load_handler
 from callgate_cli.local.stack import backend_of
-from tests.support import permissions
+from tests.support import peek, permissions
 from tests.support.people import NO_WAIT, People, Person
 
 
@@ -77,7 +76,7 @@ class Rig(People):
         emulator.start()
         self._exit = ExitStack()
         shared = _shared_clients()
-        self._exit.enter_context(mock.patch.object(boto3, "client", lambda service, **_: shared[service]))
+        self._exit.enter_context(mock.patch.object(Clients, "__getitem__", lambda _, service: shared[service]))
         self.deployment = Deployment(bundle.TEMPLATE, f"t{uuid.uuid4().hex[:8]}")
         self.backend = backend_of(self.deployment)
         self.sources = EventSources(self.deployment)
@@ -87,6 +86,7 @@ class Rig(People):
         self.forbidden = []
         self._transport = _Gateway(HttpApi(self.deployment, self.invoke))
         self._handlers = {}
+        self._read_up_to = {}
         self._current = threading.local()
         self._http = URLLib3Session()
 
@@ -131,7 +131,12 @@ class Rig(People):
         """Deliver messages and stream records until there are none."""
         while True:
             self.await_workflows()
-            if not sum([self.deliver(source) for source in [*self.sources.queues, *self.sources.streams]]):
+            delivered = sum(self.deliver(queue) for queue in self.sources.queues if peek.has_messages(queue.arn))
+            for stream in self.sources.streams:
+                if (length := peek.stream_length(stream.arn)) != self._read_up_to.get(stream.arn):
+                    self._read_up_to[stream.arn] = length
+                    delivered += sum(iter(partial(self.deliver, stream), 0))
+            if not delivered:
                 return
 
     def deliver(self, source):
@@ -153,22 +158,15 @@ class Rig(People):
         """Let time pass, as it would, until the sweeper has nothing left to do."""
         self.settle()
         for _ in range(30):
-            due = [item["due_at"] for item in self.everything() if "due_at" in item]
+            stored = [item for table in self._tables for item in peek.items(self.deployment.resources[table]["Ref"])]
+            due = [int(item.attrs["due_at"].value) for item in stored if "due_at" in item.attrs]
             if not due:
                 return
-            self.sweep(max(min(int(each["N"]) for each in due) / 1000 - time.time(), 0) + 1)
+            self.sweep(max(min(due) / 1000 - time.time(), 0) + 1)
         raise AssertionError("the system does not come to rest")
 
     def items(self, table):
-        return [item.to_json()["Attributes"] for item in self._stored(self.deployment.resources[table]["Ref"])]
-
-    def _stored(self, table_name):
-        """Straight from the emulator's memory, which is many times quicker than a scan."""
-        from moto.dynamodb.models import dynamodb_backends
-
-        table = dynamodb_backends["123456789012"]["us-east-1"].get_table(table_name)
-        partitions = list(table.items.values())
-        return [item for each in partitions for item in list(each.values())] if table.has_range_key else partitions
+        return [item.to_json()["Attributes"] for item in peek.items(self.deployment.resources[table]["Ref"])]
 
     def calls(self, containing=""):
         items = [item for item in self.items("ToolRequests") if containing in item["body"]["S"]]
@@ -180,9 +178,11 @@ class Rig(People):
         return sorted(records, key=lambda record: (record["chain"], record["position"]))
 
     def everything(self):
-        return [
-            item for name, each in self.deployment.resources.items() if "StreamArn" in each for item in self.items(name)
-        ]
+        return [item for table in self._tables for item in self.items(table)]
+
+    @property
+    def _tables(self):
+        return [name for name, each in self.deployment.resources.items() if "StreamArn" in each]
 
     def messages(self, queue):
         url = self.deployment.resources[queue]["Ref"]
@@ -228,22 +228,9 @@ class Rig(People):
             self._current.invocation = outer
 
     def await_workflows(self):
-        """moto runs executions on threads. Wait until each has ended or is waiting for its token."""
-        from moto.stepfunctions.parser.models import stepfunctions_parser_backends
-
-        from callgate_cli.local.repairs.stepfunctions import _open
-
-        def is_at_rest(execution):
-            if execution.status != "RUNNING":
-                return True
-            state = execution.exec_worker.env
-            history = state.event_manager.get_event_history() if state else []
-            is_waiting = history and history[-1]["type"] == "TaskSubmitted"
-            return is_waiting and any(token in _open for token in list(state.callback_pool_manager._pool))
-
-        arn = self.deployment.resources["ApprovalWorkflow"]["Ref"]
-        machine = stepfunctions_parser_backends["123456789012"]["us-east-1"].describe_state_machine(arn)
-        eventually(lambda: all(map(is_at_rest, machine.executions)), pause=0.002)
+        eventually(
+            lambda: peek.workflows_are_at_rest(self.deployment.resources["ApprovalWorkflow"]["Ref"]), pause=0.002
+        )
 
     def _tap_request(self, params, model, context, **_):
         if (invocation := getattr(self._current, "invocation", None)) is None or context.get("is_presign_request"):
@@ -267,7 +254,7 @@ class Rig(People):
             shard = request.params["ExpressionAttributeValues"][":shard"]["N"]
             shards = {
                 item.attrs["due_shard"].value
-                for item in self._stored(request.params["TableName"])
+                for item in peek.items(request.params["TableName"])
                 if "due_shard" in item.attrs
             }
             if shard not in shards:

@@ -29,8 +29,8 @@ class QueueSource:
     def __init__(self, deployment: Deployment, function: Function, properties: Properties) -> None:
         self.function = function
         self._sqs = deployment.clients["sqs"]
-        self._arn = properties["Queue"]
-        self._url = _queue_url(deployment, self._arn)
+        self.arn = properties["Queue"]
+        self._url = _queue_url(deployment, self.arn)
         self._batch_size = properties["BatchSize"]
 
     def receive(self, wait_secs: int = 0) -> list[Event]:
@@ -49,7 +49,7 @@ class QueueSource:
                 "messageAttributes": {},
                 "md5OfBody": message["MD5OfBody"],
                 "eventSource": "aws:sqs",
-                "eventSourceARN": self._arn,
+                "eventSourceARN": self.arn,
                 "awsRegion": REGION,
             }
             for message in answer.get("Messages", [])
@@ -70,10 +70,11 @@ class StreamSource:
         self.function = function
         self._streams, self._sqs = deployment.clients["dynamodbstreams"], deployment.clients["sqs"]
         self._properties = properties
+        self.arn = properties["Stream"]
         self._patterns = [json.loads(each["Pattern"]) for each in properties["FilterCriteria"]["Filters"]]
         self._dead_letters = _queue_url(deployment, properties["DestinationConfig"]["OnFailure"]["Destination"])
-        [shard] = self._streams.describe_stream(StreamArn=properties["Stream"])["StreamDescription"]["Shards"]
-        self._shard = {"StreamArn": properties["Stream"], "ShardId": shard["ShardId"]}
+        [shard] = self._streams.describe_stream(StreamArn=self.arn)["StreamDescription"]["Shards"]
+        self._shard = {"StreamArn": self.arn, "ShardId": shard["ShardId"]}
         self._start = {"ShardIteratorType": properties["StartingPosition"]}
         self._iterator: str | None = None
 
@@ -107,7 +108,7 @@ class StreamSource:
     def _as_event(self, record: Event) -> Event:
         change = record["dynamodb"]
         change["ApproximateCreationDateTime"] = int(change["ApproximateCreationDateTime"].timestamp())
-        return record | {"eventSourceARN": self._properties["Stream"]}
+        return record | {"eventSourceARN": self.arn}
 
 
 def _sequence(record: Event) -> str:
