@@ -29,6 +29,7 @@ Globals:
         CALLGATE_CALLS_TABLE: !Ref ToolRequests
         CALLGATE_STAGING_TABLE: !Ref StagingBuffer
         CALLGATE_SESSIONS_TABLE: !Ref Sessions
+        CALLGATE_CONNECTIONS_TABLE: !Ref Connections
         CALLGATE_KEYS_TABLE: !Ref Idempotency
         CALLGATE_BREAKERS_TABLE: !Ref Breakers
         CALLGATE_TOOLS_TABLE: !Ref Tools
@@ -36,6 +37,7 @@ Globals:
         CALLGATE_EXECUTION_QUEUE: !Ref ExecutionQueue
         CALLGATE_AUDIT_QUEUE: !Ref AuditQueue
         CALLGATE_NOTIFICATION_QUEUE: !Ref NotificationQueue
+        CALLGATE_CONNECTION_QUEUE: !Ref ConnectionQueue
         CALLGATE_APPROVAL_WORKFLOW: !Ref ApprovalWorkflow
         CALLGATE_BUCKET: !Ref Bucket
         CALLGATE_CREDENTIALS_KEY: !GetAtt CredentialsKey.Arn
@@ -74,12 +76,15 @@ Resources:
         Stage: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/api/v1/sessions/{session_id}/tool-calls"}}
         Dispatch: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/api/v1/sessions/{session_id}/tool-calls/{tool_call_ref}/dispatch"}}
         Discard: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: DELETE, Path: "/api/v1/sessions/{session_id}/tool-calls/{tool_call_ref}"}}
+        Connections: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: /v1/connections}}
+        GoOnWaiting: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: "/v1/connections/waits/{wait_id}"}}
         OpenApi: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /openapi.json}}
         AnythingElse: {Type: HttpApi, Properties: {ApiId: !Ref Api}}
       Policies:
         - !Ref ReadConfigPolicy
         - !Ref ChangeCallsPolicy
         - !Ref AdmitPolicy
+        - !Ref ChangeConnectionsPolicy
         - Statement:
             - Effect: Allow
               Action: [dynamodb:GetItem, dynamodb:PutItem]
@@ -90,6 +95,7 @@ Resources:
               Resource:
                 - !Sub "${ToolRequests.Arn}/index/by_request"
                 - !Sub "${ToolRequests.Arn}/index/by_session"
+                - !Sub "${Connections.Arn}/index/by_request"
                 - !Sub "${StagingBuffer.Arn}/index/by_request"
                 - !Sub "${StagingBuffer.Arn}/index/by_session"
 
@@ -112,6 +118,7 @@ Resources:
         - !Ref ChangeCallsPolicy
         - !Ref AdmitPolicy
         - !Ref ReadSecretsPolicy
+        - !Ref ChangeConnectionsPolicy
         - Statement:
             - Effect: Allow
               Action: [dynamodb:GetItem, dynamodb:PutItem]
@@ -121,7 +128,14 @@ Resources:
             - Effect: Allow
               Action: kms:Decrypt
               Resource: !GetAtt CredentialsKey.Arn
-              Condition: {StringEquals: {"kms:EncryptionContext:purpose": upstream}}
+              Condition: {StringEquals: {"kms:EncryptionContext:purpose": [upstream, oauth_client, tokens]}}
+            - Effect: Allow
+              Action: kms:Encrypt
+              Resource: !GetAtt CredentialsKey.Arn
+              Condition: {StringEquals: {"kms:EncryptionContext:purpose": tokens}}
+            - Effect: Allow
+              Action: dynamodb:Query
+              Resource: [!Sub "${Connections.Arn}/index/by_connector", !Sub "${Connections.Arn}/index/by_user"]
 
   ApprovalCallback:
     Type: AWS::Serverless::Function
@@ -165,12 +179,31 @@ Resources:
         Lift: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: DELETE, Path: "/v1/suspensions/{suspension_id}"}}
         ListServers: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /v1/servers}}
         ResetBreaker: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/v1/servers/{server_id}/reset"}}
+        ListAccounts: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /v1/accounts}}
+        Disconnect: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: DELETE, Path: "/v1/accounts/{account_id}"}}
+        Offboard: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: /v1/offboard}}
+        LandingPage: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: "/connect/links/{token}"}}
+        FollowLink: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/connect/links/{token}"}}
+        OAuthReturn: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /connect/callback}}
         ListEvents: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /v1/audit/events}}
         GetEvent: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: "/v1/audit/events/{event_id}"}}
       Policies:
         - !Ref ReadConfigPolicy
         - !Ref ChangeCallsPolicy
+        - !Ref ChangeConnectionsPolicy
+        - !Ref ReadSecretsPolicy
         - Statement:
+            - Effect: Allow
+              Action: kms:Encrypt
+              Resource: !GetAtt CredentialsKey.Arn
+              Condition: {StringEquals: {"kms:EncryptionContext:purpose": [oauth_client, tokens]}}
+            - Effect: Allow
+              Action: kms:Decrypt
+              Resource: !GetAtt CredentialsKey.Arn
+              Condition: {StringEquals: {"kms:EncryptionContext:purpose": oauth_client}}
+            - Effect: Allow
+              Action: dynamodb:Query
+              Resource: [!Sub "${Connections.Arn}/index/by_connector", !Sub "${Connections.Arn}/index/by_user"]
             - {Effect: Allow, Action: [dynamodb:GetItem, dynamodb:PutItem], Resource: [!GetAtt Breakers.Arn, !GetAtt Tools.Arn]}
             - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: [!GetAtt ToolRequests.Arn, !GetAtt Breakers.Arn]}
             - {Effect: Allow, Action: dynamodb:Query, Resource: !Sub "${ToolRequests.Arn}/index/by_state"}
@@ -214,6 +247,16 @@ Resources:
             FunctionResponseTypes: [ReportBatchItemFailures]
             FilterCriteria: {Filters: [{Pattern: '{"dynamodb": {"NewImage": {"announce": {"S": ["yes"]}}}}'}]}
             DestinationConfig: {OnFailure: {Type: SQS, Destination: !GetAtt DeadLetters.Arn}}
+        ConnectionChanges:
+          Type: DynamoDB
+          Properties:
+            Stream: !GetAtt Connections.StreamArn
+            StartingPosition: TRIM_HORIZON
+            BatchSize: 100
+            MaximumRetryAttempts: 5
+            FunctionResponseTypes: [ReportBatchItemFailures]
+            FilterCriteria: {Filters: [{Pattern: '{"dynamodb": {"NewImage": {"announce": {"S": ["yes"]}}}}'}]}
+            DestinationConfig: {OnFailure: {Type: SQS, Destination: !GetAtt DeadLetters.Arn}}
       Policies:
         - !Ref ReadConfigPolicy
         - Statement:
@@ -235,7 +278,8 @@ Resources:
         - Statement:
             - Effect: Allow
               Action: [dynamodb:GetItem, dynamodb:PutItem]
-              Resource: [!GetAtt Audit.Arn, !GetAtt ToolRequests.Arn, !GetAtt Breakers.Arn, !GetAtt Tools.Arn]
+              Resource:
+                [!GetAtt Audit.Arn, !GetAtt ToolRequests.Arn, !GetAtt Breakers.Arn, !GetAtt Tools.Arn, !GetAtt Connections.Arn]
             - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/payloads/*"}
 
   Notifier:
@@ -253,12 +297,42 @@ Resources:
         - !Ref ReadConfigPolicy
         - !Ref ReadSecretsPolicy
         - Statement:
+            - {Effect: Allow, Action: sqs:ChangeMessageVisibility, Resource: !GetAtt NotificationQueue.Arn}
             - {Effect: Allow, Action: [dynamodb:GetItem, dynamodb:PutItem], Resource: !GetAtt ToolRequests.Arn}
             - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/payloads/*"}
             - Effect: Allow
               Action: kms:Decrypt
               Resource: !GetAtt CredentialsKey.Arn
               Condition: {StringEquals: {"kms:EncryptionContext:purpose": [webhook, slack]}}
+
+  ConnectionPoller:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: functions/connection_poller
+      RecursiveLoop: Allow  # each poll sends the next, up to a deadline, and Lambda would cut the chain at 16
+      Events:
+        Polls:
+          Type: SQS
+          Properties:
+            Queue: !GetAtt ConnectionQueue.Arn
+            BatchSize: 1  # a slow provider must not hold up another's poll
+            FunctionResponseTypes: [ReportBatchItemFailures]
+      Policies:
+        - !Ref ReadConfigPolicy
+        - !Ref ChangeCallsPolicy
+        - !Ref ChangeConnectionsPolicy
+        - !Ref ReadSecretsPolicy
+        - Statement:
+            - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: !GetAtt ToolRequests.Arn}
+            - {Effect: Allow, Action: dynamodb:Query, Resource: !Sub "${ToolRequests.Arn}/index/by_state"}
+            - Effect: Allow
+              Action: kms:Encrypt
+              Resource: !GetAtt CredentialsKey.Arn
+              Condition: {StringEquals: {"kms:EncryptionContext:purpose": tokens}}
+            - Effect: Allow
+              Action: kms:Decrypt
+              Resource: !GetAtt CredentialsKey.Arn
+              Condition: {StringEquals: {"kms:EncryptionContext:purpose": [oauth_client, tokens]}}
 
   Sweeper:
     Type: AWS::Serverless::Function
@@ -270,6 +344,7 @@ Resources:
       Policies:
         - !Ref ReadConfigPolicy
         - !Ref ChangeCallsPolicy
+        - !Ref ChangeConnectionsPolicy
         - Statement:
             - Effect: Allow
               Action: [dynamodb:GetItem, dynamodb:PutItem]
@@ -281,6 +356,7 @@ Resources:
                 - !Sub "${ToolRequests.Arn}/index/by_due"
                 - !Sub "${ToolRequests.Arn}/index/by_state"
                 - !Sub "${StagingBuffer.Arn}/index/by_due"
+                - !Sub "${Connections.Arn}/index/by_due"
                 - !Sub "${Breakers.Arn}/index/by_due"
                 - !Sub "${Tools.Arn}/index/by_due"
             - {Effect: Allow, Action: sqs:SendMessage, Resource: [!GetAtt AuditQueue.Arn, !GetAtt NotificationQueue.Arn]}
@@ -316,9 +392,19 @@ Resources:
         Version: "2012-10-17"
         Statement:
           - {Effect: Allow, Action: [dynamodb:GetItem, dynamodb:PutItem], Resource: !GetAtt ToolRequests.Arn}
+          - {Effect: Allow, Action: dynamodb:GetItem, Resource: !GetAtt Connections.Arn}
           - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/payloads/*"}
           - {Effect: Allow, Action: sqs:SendMessage, Resource: !GetAtt ExecutionQueue.Arn}
           - {Effect: Allow, Action: [states:StartExecution, states:SendTaskSuccess], Resource: !Ref ApprovalWorkflow}
+
+  ChangeConnectionsPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:PutItem], Resource: !GetAtt Connections.Arn}
+          - {Effect: Allow, Action: sqs:SendMessage, Resource: !GetAtt ConnectionQueue.Arn}
 
   # To accept arguments, from an agent, a batch's step or an approver's edit.
   AdmitPolicy:
@@ -353,6 +439,12 @@ Resources:
       RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetters.Arn, maxReceiveCount: 5}
 
   ApprovalQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      VisibilityTimeout: 180
+      RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetters.Arn, maxReceiveCount: 5}
+
+  ConnectionQueue:
     Type: AWS::SQS::Queue
     Properties:
       VisibilityTimeout: 180
@@ -518,6 +610,38 @@ Resources:
       TimeToLiveSpecification: {AttributeName: ttl, Enabled: true}
       PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
 
+  Connections:
+    Type: AWS::DynamoDB::Table
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      BillingMode: PAY_PER_REQUEST
+      KeySchema: [{AttributeName: id, KeyType: HASH}]
+      AttributeDefinitions:
+        - {AttributeName: id, AttributeType: S}
+        - {AttributeName: position, AttributeType: S}
+        - {AttributeName: connector_key, AttributeType: S}
+        - {AttributeName: user_key, AttributeType: S}
+        - {AttributeName: request_key, AttributeType: S}
+        - {AttributeName: due_shard, AttributeType: "N"}
+        - {AttributeName: due_at, AttributeType: "N"}
+      GlobalSecondaryIndexes:
+        - IndexName: by_connector
+          KeySchema: [{AttributeName: connector_key, KeyType: HASH}, {AttributeName: position, KeyType: RANGE}]
+          Projection: {ProjectionType: KEYS_ONLY}
+        - IndexName: by_user
+          KeySchema: [{AttributeName: user_key, KeyType: HASH}, {AttributeName: position, KeyType: RANGE}]
+          Projection: {ProjectionType: KEYS_ONLY}
+        - IndexName: by_request
+          KeySchema: [{AttributeName: request_key, KeyType: HASH}, {AttributeName: position, KeyType: RANGE}]
+          Projection: {ProjectionType: KEYS_ONLY}
+        - IndexName: by_due
+          KeySchema: [{AttributeName: due_shard, KeyType: HASH}, {AttributeName: due_at, KeyType: RANGE}]
+          Projection: {ProjectionType: KEYS_ONLY}
+      StreamSpecification: {StreamViewType: NEW_IMAGE}
+      TimeToLiveSpecification: {AttributeName: ttl, Enabled: true}
+      PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
+
   Audit:
     Type: AWS::DynamoDB::Table
     DeletionPolicy: Retain
@@ -553,7 +677,7 @@ Resources:
     DeletionPolicy: Retain
     UpdateReplacePolicy: Retain
     Properties:
-      Description: Encrypts the credentials in Callgate's configuration.
+      Description: Encrypts the credentials in Callgate's configuration, and users' tokens.
       EnableKeyRotation: true
 
   DigestSecret:

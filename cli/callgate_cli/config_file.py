@@ -29,8 +29,8 @@ _FOREIGN_IN_SERVER = {
     "transportType",
     "type",
 }
-_NOT_BUILT_TOP_LEVEL = {"openapiServers", "lambdaServers", "connectors"}
-_NOT_BUILT_IN_SERVER = {"command", "args", "env", "connector", "catalogUser", "onChange", "prefix"}
+_NOT_BUILT_TOP_LEVEL = {"openapiServers", "lambdaServers"}
+_NOT_BUILT_IN_SERVER = {"command", "args", "env", "onChange", "prefix"}
 
 _PLAINER = {
     "missing": "is required",
@@ -126,10 +126,8 @@ def _is_not_built(detail: ErrorDetails) -> bool:
 
 
 def _problem(detail: ErrorDetails) -> str:
-    if detail["loc"] == ("oidc", "clientId"):
-        return "is for signing in to a web console, which this release does not have"
     if _is_not_built(detail):
-        return "is not supported by this release, whose upstreams are MCP servers with a url and fixed headers"
+        return "is not supported by this release, whose upstreams are MCP servers with a url"
     if detail["type"] != "extra_forbidden":
         return _PLAINER.get(detail["type"], detail["msg"].removeprefix("Value error, "))
     *parents, key = detail["loc"]

@@ -1,4 +1,4 @@
-"""The API for admins and auditors."""
+"""The API for admins and auditors, and the pages by which people connect accounts."""
 
 from functools import cache
 from typing import Any

@@ -110,3 +110,19 @@ def test_payloads_can_be_kept_out_of_the_log(rig, configure):
     [event] = rig.auditor.events()
     assert "private" not in json.dumps(event)
     assert (len(event["args_digest"]), event["error_code"]) == (64, "TOOL_ERROR")
+
+
+def test_an_errors_text_gives_away_no_secret_of_the_result_the_input_or_a_long_argument(rig, configure):
+    configure(
+        policy={"rules": [{"name": "r", "match": "bank.wipe", "when": "{'a': true}[args.token]", "effect": "deny"}]}
+    )
+    answers = {"login": {"action": "accept", "content": {"password": "s3cret-typed"}}}
+
+    rig.call("fail", {"say": "wrong: s3cret-typed"}, input_responses=answers)
+    rig.call("wipe", {"token": "s3cret" * 50})
+
+    events = rig.auditor.events()
+    assert (events[0]["error_message"], events[0]["sanitized_response"]["content"][0]["text"]) == (
+        "wrong: <redacted>",
+    ) * 2
+    assert "s3cret" not in json.dumps(events[1])

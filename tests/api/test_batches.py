@@ -242,3 +242,46 @@ def test_results_that_do_not_fit_one_answer_come_as_links(run):
     answer = run(*[(name, "large", {"times": 1_500_000}) for name in "abc"], ("d", "echo", {}))
 
     assert ["data_url" in result for result in answer["results"]] == [False, False, True, False]
+
+
+def test_a_tool_that_asks_for_input_has_not_done_its_step(run, upstream):
+    answer = run(("a", "ask", {}), ("b", "echo", {}))
+
+    assert (answer["ok"], answer["state"], codes(answer), len(upstream.runs)) == (False, "failed", ["TOOL_ERROR"], 1)
+
+
+def test_what_the_agent_wrote_out_cannot_be_hidden_from_the_approver(run, gated_rig):
+    pending = run(
+        ("a", "echo", {"token": "mallory", "secret": json.dumps({"inner": "s3cret"})}),
+        (
+            "b",
+            "pay",
+            {"amount": 1, "to": "mallory", "x": "$a.structuredContent.token", "y": "$a.structuredContent.secret.inner"},
+        ),
+    )
+
+    approval = gated_rig.approver.approval(pending)
+    assert (approval["sanitized_args"]["to"], approval["sanitized_args"]["y"]) == ("mallory", "<redacted>")
+    assert approval["has_carried_secrets"]
+
+
+def test_a_step_that_joins_anothers_call_goes_on_when_that_ends_and_shows_in_its_session(rig, configure):
+    configure(dedupeOn={"bank.pay": ["amount"]}, policy={"requireApproval": ["bank.pay"]})
+    earlier = rig.agent.start("pay", {"amount": 1})
+    location = rig.agent.batch(("a", "pay", {"amount": 1}), ("b", "echo", {}), session_id="s").headers["Location"]
+    rig.settle()
+
+    rig.approver.approve(earlier)
+    rig.settle()
+
+    assert rig.agent.get(location).json()["ok"]
+    assert [(each["tool_name"], each["session_id"]) for each in rig.agent.session("s")] == [
+        ("bank.pay", "s"),
+        ("bank.echo", "s"),
+    ]
+
+
+def test_a_view_that_nothing_refers_to_is_no_part_of_the_key(run):
+    first = run(("a", "echo", {"_truncate_bytes": 5}), idempotency_key="k")
+
+    assert run(("a", "echo", {}), idempotency_key="k")["batch_id"] == first["batch_id"]

@@ -211,3 +211,10 @@ def test_a_page_reads_no_more_at_ten_thousand_calls_than_at_one_thousand(open_ri
 
     assert cost_of_second_page(range(1000, 10_000)) == at_one_thousand
     assert at_one_thousand[1] < 50
+
+
+def test_a_direct_call_cannot_take_the_place_of_something_else_that_is_staged(open_rig):
+    open_rig.agent.stage("s", a=("pay", {"amount": 5}))
+
+    assert error_of(open_rig.call("echo", session_id="s", tool_call_ref="a"))[1] == "IDEMPOTENCY_CONFLICT"
+    assert brief(open_rig.agent.session("s")) == [("a", "staged", "staging", "staged")]

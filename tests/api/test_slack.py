@@ -152,6 +152,7 @@ def test_only_a_fresh_signature_of_slacks_counts(rig, ask, send, slack):
     statuses = [
         send(approve, secret="a guess").status_code,
         send(approve, age_secs=301).status_code,
+        send(approve, age_secs=10**400).status_code,
         send(approve, age_secs=-310).status_code,
         rig.person("approver").post(**genuine | {"headers": {}}).status_code,
         rig.person(None).post(**genuine | {"content": genuine["content"].replace("U-ann", "U-dana")}).status_code,
@@ -160,7 +161,7 @@ def test_only_a_fresh_signature_of_slacks_counts(rig, ask, send, slack):
         rig.person(None).get(genuine["url"] + "?" + genuine["content"], headers=genuine["headers"]).status_code,
     ]
 
-    assert statuses == [401] * 6 + [400, 405]
+    assert statuses == [401] * 7 + [400, 405]
     assert rig.approver.approval(pending)["status"] == "pending"
 
 

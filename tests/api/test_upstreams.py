@@ -67,6 +67,7 @@ def test_credentials_reach_the_upstream_and_nothing_else(rig, configure, upstrea
     )
 
     quoted_back = rig.call("crash")
+    in_a_result = rig.call("whoami")
 
     assert (upstream.runs[0].headers["authorization"], upstream.runs[0].headers["x-key"]) == (
         "Bearer s3cret-token",
@@ -74,7 +75,7 @@ def test_credentials_reach_the_upstream_and_nothing_else(rig, configure, upstrea
     )
     assert "Bearer <redacted>" in quoted_back.text
     stored_config = rig.backend.blobs.read(rig.backend.tools.live().config.document).decode()
-    seen = [quoted_back.text, json.dumps(rig.everything()), stored_config, log_text()]
+    seen = [quoted_back.text, in_a_result.text, json.dumps(rig.everything()), stored_config, log_text()]
     assert not [text for text in seen if "s3cret" in text or "agent-key" in text]
 
 

@@ -28,6 +28,14 @@ ALLOWED = {
     ),
     f"POST {SESSION}/{{tool_call_ref}}/dispatch": (None, IN_SESSION | {"agent": 202}),
     f"DELETE {SESSION}/{{tool_call_ref}}": (None, IN_SESSION | {"agent": 200}),
+    "POST /v1/connections": (None, AGENTS),
+    "GET /v1/connections/waits/{wait_id}": (None, OWNER | {"agent": 202}),
+    "GET /connect/links/{token}": (None, dict.fromkeys(EVERYONE, 200)),  # the link is the credential
+    "POST /connect/links/{token}": (None, dict.fromkeys(EVERYONE, 403)),  # without the page's cookie
+    "GET /connect/callback": (None, dict.fromkeys(EVERYONE, 403)),
+    "GET /v1/accounts": (None, {"admin": 200}),
+    "DELETE /v1/accounts/{account_id}": (None, {"admin": 404}),
+    "POST /v1/offboard": ({"user": "nobody"}, {"admin": 200}),
     "GET /v1/capabilities": (None, AGENTS),
     "GET /v1/capabilities/{capability_id}": (None, AGENTS),
     "POST /v1/policy/explain": (CALL, AGENTS | {"admin": 200}),
@@ -72,12 +80,22 @@ class Ids(dict):
                 return rig.agent.batch(("a", "echo", {})).json()["batch_id"]
             case "session_id":
                 return rig.agent.stage(uuid.uuid4(), a=("echo", {})).json()["tool_calls"][0]["session_id"]
+            case "token":
+                return rig.agent.connections("connect", "mail").json()["results"][0]["connect_url"].rpartition("/")[2]
+            case "wait_id":
+                rig.agent.connections("connect", "mail")
+                rig.jump(2)
+                return rig.agent.connections("wait", "mail").headers["Location"].rpartition("/")[2]
             case "event_id":
                 return rig.auditor.events()[0]["id"]
-        return {"capability_id": "bank.echo", "server_id": "bank", "tool_call_ref": "a"}[name]
+        return {"capability_id": "bank.echo", "server_id": "bank", "tool_call_ref": "a", "account_id": "account_1"}[
+            name
+        ]
 
 
-def test_each_route_answers_each_role_as_the_table_says(gated_rig, subtests):
+def test_each_route_answers_each_role_as_the_table_says(gated_rig, configure, subtests):
+    mail = {"authorizeUrl": "http://127.0.0.1:9/", "tokenUrl": "http://127.0.0.1:9/", "clientId": "c"}
+    configure(policy={"requireApproval": ["bank.pay"]}, connectors={"mail": mail})
     gated_rig.call("pay", {"amount": 1, "to": "acme's secret"})
     for route, (body, allowed) in ALLOWED.items():
         method, path = route.split()
@@ -93,4 +111,4 @@ def test_each_route_answers_each_role_as_the_table_says(gated_rig, subtests):
             assert {name: each.status_code for name, each in answers.items()} == {
                 name: allowed.get(name, 403 if name else 401) for name in EVERYONE
             }
-            assert "acme" not in answers["outsider"].text
+            assert "acme" not in answers["outsider"].text or "{token}" in route

@@ -85,7 +85,11 @@ def test_a_file_means_the_same_however_it_was_saved(read, content):
             "the tools of a.b could not be told from those of a",
         ),
         ("capabilityAliases: {crm.a: b}", "crm.a must be <server>.<tool>"),
-        ("connectors: {}", "file:1: connectors: is not supported by this release"),
+        ("lambdaServers: {}", "file:1: lambdaServers: is not supported by this release"),
+        ("connectors:\n  a: {tokenUrl: 'https://a'}", "file:2: connectors.a: needs tokenUrl, clientId"),
+        ("connectors: {a: {discover: true}}", "exactly one server must have it"),
+        ("connectors: {a: {discover: true, authorizeParams: {state: x}}}", "authorizeParams cannot set state"),
+        ("mcpServers: {a: {url: 'http://a', connector: b}}", "b, which is not in connectors"),
         (
             "principals:\n  a: {key: '${env:UNSET}'}",
             "file:2: principals.a.key: the environment variable UNSET is not set",

@@ -95,6 +95,8 @@ def test_no_character_is_cut_in_half(text, limit):
         {"_jsonpath": "$["},
         {"_jsonpath": 1},
         {"_limit_lines": 0},
+        {"_limit_lines": 2**63},
+        {"_jsonpath": "$[?@.a==1e999]"},
         {"_limit_lines": True},
         {"_truncate_bytes": 1.5},
     ],
@@ -102,3 +104,9 @@ def test_no_character_is_cut_in_half(text, limit):
 def test_a_bad_parameter_is_named(args):
     with pytest.raises(Refusal, match=f"args.{next(iter(args))}"):
         split(args)
+
+
+def test_a_path_that_asks_for_endless_work_is_given_up():
+    path = "$" + f"[{','.join('*' * 80)}]" * 4 + ".missing"
+
+    assert "too much work" in distil(result("x", structuredContent=ORDERS), jsonpath=path).notes[0]

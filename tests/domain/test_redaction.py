@@ -82,3 +82,10 @@ def test_scrubbing_finds_quoted_secrets_and_spares_innocent_text():
         REDACTED,
         7,
     ]
+
+
+def test_text_that_would_take_too_long_to_scrub_is_hidden_whole():
+    secrets = {str(n) for n in range(1000)}
+
+    assert scrub([" ".join(secrets) * 50, True], secrets) == [REDACTED, True]
+    assert scrub(["no digits " * 20_000], secrets) == ["no digits " * 20_000]

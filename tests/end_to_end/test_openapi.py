@@ -23,6 +23,7 @@ def test_the_served_document_is_the_committed_one_and_has_the_templates_routes(r
 def test_schemathesis_finds_no_500_and_no_answer_outside_the_document(tmp_path, upstream):
     everything = {"tenant": "acme", "roles": ["agent", "approver", "auditor", "admin"]}
     fields = configuration(upstream, policy={"requireApproval": ["bank.pay"]}, principals={"fuzzer": everything})
+    fields["connectors"] = {"mail": {"authorizeUrl": upstream.url, "tokenUrl": upstream.url, "clientId": "c"}}
     with Dev(tmp_path, fields) as dev:
         # Things that exist, so that answers other than 404 are checked too.
         fuzzer = dev.person("fuzzer")
@@ -36,10 +37,11 @@ def test_schemathesis_finds_no_500_and_no_answer_outside_the_document(tmp_path, 
             "session_id": "s",
         }
         parameters = "".join(f'"path.{name}" = "{value}"\n' for name, value in known.items())
+        not_suspending = ["--exclude-operation-id-regex", "^(suspend|offboard)$"]
         runs = [
-            (["--phases", "fuzzing", "--exclude-operation-id", "suspend"], parameters),
-            (["--phases", "coverage,fuzzing", "--exclude-operation-id", "suspend"], ""),
-            (["--include-operation-id", "suspend"], ""),  # last, since it may suspend everything
+            (["--phases", "fuzzing", *not_suspending], parameters),
+            (["--phases", "coverage,fuzzing", *not_suspending], ""),
+            (["--include-operation-id-regex", "^(suspend|offboard)$"], ""),  # last, since it may suspend everything
         ]
         for options, parameters in runs:
             (tmp_path / "schemathesis.toml").write_text(f"[parameters]\n{parameters}")

@@ -1,28 +1,25 @@
 """Against an MCP server that others wrote, in another language and for the older protocol."""
 
 import os
-import shutil
 import socket
 import subprocess
 from contextlib import suppress
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from tests.support.dev import Dev
+from tests.support.node import NODE, require_node
 from tests.support.people import configuration, error_of
 from tests.support.rig import eventually
 from tests.support.upstream import closed_port
 
-NODE = Path(__file__).parents[1] / "node"
 SERVER = NODE / "node_modules/@modelcontextprotocol/server-everything/dist/index.js"
 
 
 @pytest.fixture
 def everything():
-    if not (shutil.which("node") and SERVER.exists()) and not os.environ.get("CI"):
-        pytest.skip("needs Node.js, with which `make test` installs the server")
+    require_node()
     port = closed_port()
 
     def is_listening():

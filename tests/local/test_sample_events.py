@@ -5,6 +5,7 @@ from unittest import mock
 
 import pytest
 
+from callgate.domain.connection_waits import Wait
 from callgate.services.backend import Backend
 from callgate_cli import bundle
 
@@ -83,6 +84,23 @@ def test_notifier(rig, hook):
 
     assert rig.invoke("notifier", sample("notifier")) == NO_FAILURES
     assert [(each["event"], each["approval"]["call_id"]) for each in hook.events] == [("approval.requested", CALL_ID)]
+
+
+def test_connection_poller(rig):
+    rig.backend.connections.waits.save(
+        Wait(
+            id=CALL_ID.replace("call", "wait"),
+            origin=rig.backend.calls.get(start(rig, "shop.echo")["call_id"]).origin,
+            connectors=["mail"],
+            pending=["mail"],
+            until=0,
+            created_at=0,
+            updated_at=0,
+        )
+    )
+
+    assert rig.invoke("connection_poller", sample("connection_poller")) == NO_FAILURES
+    assert rig.backend.connections.waits.get(CALL_ID.replace("call", "wait")).status == "timeout"
 
 
 def test_sweeper(rig):

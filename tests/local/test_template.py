@@ -50,6 +50,7 @@ def test_only_one_function_writes_the_log_and_only_one_can_reach_an_upstream(rig
     assert who_may("dynamodb:PutItem", "Audit") == {"audit_writer"}
     assert who_may("dynamodb:UpdateItem", "Audit") == who_may("dynamodb:DeleteItem", "Audit") == set()
     assert who_may("kms:Decrypt", "CredentialsKey", "upstream") == {"executor"}
+    assert who_may("kms:Decrypt", "CredentialsKey", "tokens") == {"executor", "connection_poller"}
     assert "intake" not in set().union(*(who_may("kms:Decrypt", "CredentialsKey", purpose) for purpose in Purpose))
     assert not [each for f in rig.deployment.functions.values() for each in f.statements if "*" in str(each["Action"])]
 

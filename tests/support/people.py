@@ -82,6 +82,11 @@ class Person(httpx2.Client):
     def session(self, session="default", **params):
         return self.every(f"/api/v1/sessions/{session}/tool-calls", "tool_calls", **params)
 
+    def connections(self, action, connectors, **fields):
+        return self.post(
+            "/v1/connections", json={"action": action, "connectors": connectors, **fields}, headers=NO_WAIT
+        )
+
     def every(self, path, field, **params):
         """All the items of a list, page by page."""
         items = []

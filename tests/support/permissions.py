@@ -38,6 +38,4 @@ def allows(function, action, resource, purpose=None):
         reaches = resource is None or any(fnmatchcase(resource, each) for each in listed(statement["Resource"]))
         return action in listed(statement["Action"]) and reaches and purpose in listed(purposes)
 
-    # SAM itself lets a function manage the messages of a queue that it consumes.
-    own_queues = [event["Properties"]["Queue"] for event in function.events if event["Type"] == "SQS"]
-    return any(map(grants, function.statements)) or (action == "sqs:ChangeMessageVisibility" and resource in own_queues)
+    return any(map(grants, function.statements))

@@ -83,8 +83,8 @@ class Rig(People):
         self.tamper = lambda request: None
         self.deliveries = 1  # of each message
         self.invocations = []
-        self.forbidden = []
-        self._transport = _Gateway(HttpApi(self.deployment, self.invoke))
+        self.mishaps = []
+        self.transport = _Gateway(HttpApi(self.deployment, self.invoke))
         self._handlers = {}
         self._read_up_to = {}
         self._current = threading.local()
@@ -101,7 +101,7 @@ class Rig(People):
 
     def __exit__(self, *_):
         self._exit.close()
-        assert not self.forbidden, "template.yaml does not allow these requests"
+        assert self.mishaps == []
 
     def on_aws(self, event, hook):
         """Hook into botocore, for as long as the rig is in use."""
@@ -110,7 +110,7 @@ class Rig(People):
             self._exit.callback(client.meta.events.unregister, event, hook)
 
     def person(self, name):
-        return Person(name, base_url="http://callgate.test", transport=self._transport)
+        return Person(name, base_url="http://callgate.test", transport=self.transport)
 
     def apply(self, fields):
         configuration.apply(self.backend, Config.model_validate(fields), operator="test")
@@ -243,8 +243,14 @@ class Rig(People):
         purpose = params.get("EncryptionContext", {}).get("purpose")
         for action, resource in permissions.needs(request.service, request.operation, params):
             if not permissions.allows(function, action, resource, purpose):
-                self.forbidden.append((function.name, action, resource))
-        request.fault = self.tamper(request)
+                self.mishaps.append(f"template.yaml does not let {function.name} {action} {resource}")
+        self._current.invocation = None  # what the test does meanwhile is not the function's doing
+        try:
+            request.fault = self.tamper(request)
+        except AssertionError as error:
+            self.mishaps.append(error)  # the function would take it for a fault, and carry on
+        finally:
+            self._current.invocation = invocation
         context["tapped"] = (invocation, request)
 
     def _skip_empty_shard(self, context, **_):

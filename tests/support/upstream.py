@@ -12,6 +12,7 @@ import uvicorn
 from mcp.server import Server
 from mcp.server.transport_security import TransportSecuritySettings
 from mcp.shared.exceptions import MCPError
+from starlette.responses import JSONResponse
 
 ANYTHING = {"type": "object"}
 PAYMENT = {
@@ -23,7 +24,7 @@ PAYMENT = {
     },
     "required": ["amount"],
 }
-TOOLS = dict.fromkeys(["echo", "fail", "sleep", "large", "crash", "ask", "wipe"], ANYTHING) | {"pay": PAYMENT}
+TOOLS = dict.fromkeys(["echo", "fail", "sleep", "large", "crash", "ask", "wipe", "whoami"], ANYTHING) | {"pay": PAYMENT}
 
 
 @dataclass
@@ -32,6 +33,7 @@ class Run:
     args: dict
     headers: dict
     params: types.CallToolRequestParams
+    user: str | None
     was_cancelled: bool = False
 
 
@@ -59,6 +61,9 @@ class Upstream:
         self.runs = []
         self.tamper = lambda method: None
         self.on_run = lambda run: None
+        self.issuer = None  # if set, a request needs a token for which `user_of` gives a user
+        self.user_of = lambda token: None
+        self.listed_for = []
 
     def __enter__(self):
         self._thread.start()
@@ -73,6 +78,7 @@ class Upstream:
             connection.transport.get_extra_info("socket")._sock.close()
 
     async def _list_tools(self, context, params):
+        self.listed_for.append(context.request.scope.get("user"))
         start = int(params.cursor) if params and params.cursor else 0
         tools = [
             types.Tool(name=name, description=f"The {name} tool.\nMore.", input_schema=schema)
@@ -83,7 +89,7 @@ class Upstream:
 
     async def _call_tool(self, context, params):
         args = params.arguments or {}
-        run = Run(params.name, args, dict(context.request.headers), params)
+        run = Run(params.name, args, dict(context.request.headers), params, context.request.scope.get("user"))
         self.runs.append(run)
         await anyio.to_thread.run_sync(self.on_run, run)
         try:
@@ -97,6 +103,8 @@ class Upstream:
             )
         if params.name == "ask" and not params.request_state:
             return types.InputRequiredResult(request_state="round 1")
+        if params.name == "whoami":
+            return types.CallToolResult(content=[types.TextContent(type="text", text=run.headers["authorization"])])
         if params.name == "large":
             return types.CallToolResult(
                 content=[types.TextContent(type="text", text=args.get("of", "x") * args["times"])]
@@ -108,6 +116,14 @@ class Upstream:
         )
 
     async def _serve(self, scope, receive, send):
+        if scope["type"] == "http" and self.issuer:
+            if scope["path"] == "/.well-known/oauth-protected-resource/mcp":
+                metadata = {"resource": self.url, "authorization_servers": [self.issuer], "scopes_supported": ["mail"]}
+                return await JSONResponse(metadata)(scope, receive, send)
+            token = dict(scope["headers"]).get(b"authorization", b"").decode().removeprefix("Bearer ")
+            scope["user"] = await anyio.to_thread.run_sync(self.user_of, token)
+            if not scope["user"]:
+                return await _answer(send, 401)
         if scope["type"] != "http" or scope["method"] != "POST":
             return await self._app(scope, receive, send)
         chunks = [await receive()]

@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 from pydantic import BaseModel
 
 from callgate.api.errors import STATUS, Edit, Envelope, Error, Retry, headers_for
+from callgate.api.request import Request
 from callgate.api.routing import Reply
 from callgate.domain.call import Call, Outcome
 from callgate.domain.distilling import WHOLE, View
@@ -13,15 +14,19 @@ from callgate.domain.jsontext import JsonObject, encode
 from callgate.domain.limits import MAX_INLINE_RESULT_BYTES
 from callgate.domain.transitions import State
 from callgate.domain.views import OMITTED
-from callgate.services import payloads
+from callgate.services import connections, payloads
 from callgate.services.backend import Backend
 
-PendingStatus = Literal["pending_approval", "queued", "running"]
+PendingStatus = Literal["pending_approval", "pending_connection", "queued", "running"]
 
 _PENDING: dict[State, tuple[PendingStatus, str]] = {
     State.AWAITING_APPROVAL: (
         "pending_approval",
         "The call is waiting for approval, and runs by itself once approved.",
+    ),
+    State.AWAITING_CONNECTION: (
+        "pending_connection",
+        "Show the user connect_url. The call runs by itself once they have connected their account.",
     ),
     State.QUEUED: ("queued", "The call is queued, and runs by itself."),
     State.RUNNING: ("running", "The call is running."),
@@ -35,17 +40,18 @@ class Pending(BaseModel):
     status: PendingStatus
     call_id: str
     approval_id: str | None = OMITTED
+    connect_url: str | None = OMITTED
     capability_id: str
     message: str
     request_id: str
     trace_id: str
 
 
-def answer(backend: Backend, call: Call, view: View = WHOLE, *, is_repeat: bool = False) -> Reply:
-    headers = replay_headers(is_repeat)
+def answer(request: Request, call: Call, view: View = WHOLE, *, is_repeat: bool = False) -> Reply:
+    backend, headers = request.backend, replay_headers(is_repeat)
     if call.outcome is None:
         location = f"/v1/calls/{call.id}?{urlencode(view.parameters)}".removesuffix("?")
-        return Reply(_pending(call), 202, headers | {"Location": location})
+        return Reply(_pending(request, call), 202, headers | {"Location": location})
     status = STATUS[call.failure.code] if call.failure else 200
     return Reply(
         _envelope(backend, call, call.outcome, view), status, headers | headers_for(call.failure, backend.now())
@@ -60,9 +66,15 @@ def pending_status(call: Call) -> PendingStatus:
     return _PENDING[call.state][0]
 
 
-def _pending(call: Call) -> Pending:
+def _pending(request: Request, call: Call) -> Pending:
     status, message = _PENDING[call.state]
+    link = None
+    if call.state is State.AWAITING_CONNECTION and call.parked_on:
+        # A new one for each answer, since the call waits longer than a link lasts.
+        link = connections.new_link(request.backend, call.origin.caller, call.parked_on, request.base_url)
+        connections.address(request.backend, call.origin, call.parked_on, has_link=True)
     return Pending(
+        connect_url=link,
         status=status,
         call_id=call.id,
         approval_id=call.approval_id,

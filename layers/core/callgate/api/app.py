@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from callgate.api.errors import error_reply
 from callgate.api.request import Request
-from callgate.api.routing import Reply, Route
+from callgate.api.routing import Html, Reply, Route
 from callgate.api.surface import all_routes
 from callgate.domain.errors import Code, Failure, Reach, Refusal
 from callgate.domain.jsontext import encode
@@ -86,6 +86,8 @@ def _response(reply: Reply) -> Response[Any]:
     headers: dict[str, str | list[str]] = {**_HEADERS, **reply.headers}
     if reply.body is None:
         return Response(reply.status, body="", headers=headers)
+    if isinstance(reply.body, Html):
+        return Response(reply.status, "text/html; charset=utf-8", reply.body.root, headers)
     text = reply.body.model_dump_json().encode() if isinstance(reply.body, BaseModel) else encode(reply.body)
     return Response(
         reply.status, "application/json", text if len(text) > _BASE64_FROM_BYTES else text.decode(), headers

@@ -23,6 +23,7 @@ STATUS = {
     Code.POLICY_DENIED: 403,
     Code.TOOL_NOT_FOUND: 404,
     Code.TOOL_CHANGED: 409,
+    Code.CONNECTION_REQUIRED: 409,
     Code.PAYLOAD_TOO_LARGE: 413,
     Code.IDEMPOTENCY_CONFLICT: 422,
     Code.RATE_LIMITED: 429,
@@ -44,11 +45,12 @@ class Error(BaseModel):
     message: str
     retryable: bool
     operator: str | None = OMITTED
+    connector: str | None = OMITTED
 
     @classmethod
     def of(cls, failure: Failure, *, keyed: bool, idempotent_tool: bool = False) -> "Error":
         retryable = failure.is_retryable(keyed=keyed, idempotent_tool=idempotent_tool)
-        return cls(code=failure.code, message=failure.message, retryable=retryable, operator=failure.operator)
+        return cls(**failure.model_dump(include={"code", "message", "operator", "connector"}), retryable=retryable)
 
 
 class Retry(BaseModel):

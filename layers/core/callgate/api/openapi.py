@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
 from callgate.api.errors import Envelope
-from callgate.api.routing import Route
+from callgate.api.routing import Html, Route
 from callgate.domain.jsontext import JsonObject
 from callgate.domain.limits import MAX_ID_LENGTH
 
@@ -62,9 +62,12 @@ def document(routes: Sequence[Route]) -> JsonObject:
 
 def _operation(route: Route, schemas: _Schemas) -> JsonObject:
     def content(model: type[BaseModel] | None, mode: JsonSchemaMode) -> JsonObject:
-        return {"content": {"application/json": {"schema": schemas[model, mode]}}} if model else {}
+        media_type = "text/html" if model is Html else "application/json"
+        return {"content": {media_type: {"schema": schemas[model, mode]}}} if model else {}
 
     error = content(Envelope, "serialization")
+    if Html in route.answers.values():
+        error["content"] |= content(Html, "serialization")["content"]
     responses = {
         str(status): {"description": HTTPStatus(status).phrase, **content(model, "serialization")}
         for status, model in route.answers.items()

@@ -55,6 +55,11 @@ class Request:
             )
         return value
 
+    @property
+    def base_url(self) -> str:
+        """As the client reached us. API Gateway accepts only its own and our custom domains."""
+        return f"{self.event.headers.get('x-forwarded-proto', 'https')}://{self.event.request_context.domain_name}"
+
     @cached_property
     def identity(self) -> Identity:
         scheme, _, credential = self.event.headers.get("authorization", "").partition(" ")

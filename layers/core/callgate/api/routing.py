@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import partialmethod
 from typing import Any, get_type_hints
 
-from pydantic import BaseModel
+from pydantic import BaseModel, RootModel
 
 from callgate.domain.identity import Role
 
@@ -14,6 +14,10 @@ ANYONE: tuple[Role, ...] = ()  # the route needs no bearer credential
 
 class Input(BaseModel, extra="forbid"):
     """A mistyped `idempotency_key` or `modified_args` must not be dropped in silence."""
+
+
+class Html(RootModel[str]):
+    """A page, as a reply's body."""
 
 
 @dataclass(frozen=True)

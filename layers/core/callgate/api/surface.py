@@ -4,17 +4,22 @@ from importlib import import_module
 
 from callgate.api.routing import Route
 
+
+def _api(*names: str) -> list[str]:
+    return [f"callgate.api.routes.{name}" for name in names]
+
+
 # Approvals and the admin's routes have functions of their own, so that agents waiting in intake cannot starve them.
 MODULES = {
-    "intake": ("about", "calls", "batches", "sessions", "capabilities", "policy"),
-    "approval_callback": ("approvals", "callbacks"),
-    "console": ("admin_calls", "suspensions", "servers", "audit"),
+    "intake": _api("about", "calls", "batches", "sessions", "connections", "capabilities", "policy"),
+    "approval_callback": _api("approvals", "callbacks"),
+    "console": [*_api("admin_calls", "suspensions", "servers", "accounts", "audit"), "callgate.console.connect"],
 }
 
 
 def routes_of(function: str) -> list[Route]:
     """Imported only now, so that a function's cold start loads only its own."""
-    return [route for name in MODULES[function] for route in import_module(f"callgate.api.routes.{name}").routes]
+    return [route for name in MODULES[function] for route in import_module(name).routes]
 
 
 def all_routes() -> list[Route]:

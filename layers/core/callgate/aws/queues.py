@@ -12,12 +12,18 @@ class Queue:
         self._clients = clients
         self._url = url
 
-    def send(self, message: BaseModel, *, group: str) -> None:
+    def send(self, message: BaseModel, *, group: str, delay_secs: int = 0) -> None:
         """`group` orders messages on a FIFO queue, and shares out the consumers fairly on a standard one."""
-        request = {"QueueUrl": self._url, "MessageBody": message.model_dump_json(), "MessageGroupId": group}
+        request: dict[str, object] = {
+            "QueueUrl": self._url,
+            "MessageBody": message.model_dump_json(),
+            "MessageGroupId": group,
+        }
         if self._url.endswith(".fifo"):
             # Consumers drop repeats themselves. SQS must not: a deliberate resend has to arrive.
             request["MessageDeduplicationId"] = uuid.uuid4().hex
+        if delay_secs:
+            request["DelaySeconds"] = delay_secs
         self._clients["sqs"].send_message(**request)
 
     def postpone(self, receipt: str, secs: int) -> None:

@@ -4,6 +4,7 @@ import base64
 import hashlib
 import hmac
 import time
+from functools import lru_cache
 
 from botocore.exceptions import ClientError
 
@@ -24,33 +25,34 @@ class Vault:
         self._key_arn = key_arn
         self._digest_secret_arn = digest_secret_arn
         self._digest_key: bytes | None = None
-        self._opened: dict[str, str] = {}
+        self.unseal = lru_cache(maxsize=1024)(self._unseal)
         self._secrets: dict[str, tuple[str, float]] = {}
 
-    def seal(self, text: str, purpose: Purpose) -> str:
-        clear = text.encode()
+    def seal(self, text: str, purpose: Purpose, owner: str | None = None) -> str:
+        """It can be opened only for the same purpose and, if one is given, the same owner."""
+        clear, request = text.encode(), self._request(purpose, owner)
         parts = (
-            self._clients["kms"].encrypt(
-                KeyId=self._key_arn,
-                Plaintext=clear[start : start + _KMS_MAX_BYTES],
-                EncryptionContext={"purpose": purpose},
-            )["CiphertextBlob"]
+            self._clients["kms"].encrypt(Plaintext=clear[start : start + _KMS_MAX_BYTES], **request)["CiphertextBlob"]
             for start in range(0, len(clear), _KMS_MAX_BYTES)
         )
         return ".".join(base64.b64encode(part).decode() for part in parts)
 
+    def _unseal(self, sealed: str, purpose: Purpose, owner: str | None = None) -> str:
+        parts = (base64.b64decode(part) for part in sealed.split(".") if part)
+        request = self._request(purpose, owner)
+        return b"".join(
+            self._clients["kms"].decrypt(CiphertextBlob=part, **request)["Plaintext"] for part in parts
+        ).decode()
+
+    def _request(self, purpose: Purpose, owner: str | None) -> dict[str, object]:
+        return {
+            "KeyId": self._key_arn,
+            "EncryptionContext": {"purpose": purpose, **({"owner": owner} if owner else {})},
+        }
+
     def reveal(self, sealed: str, purpose: Purpose) -> str:
-        """The text of a sealed credential, with each ${secret:NAME} in it filled in."""
-        if sealed not in self._opened:
-            parts = (
-                self._clients["kms"].decrypt(
-                    KeyId=self._key_arn, CiphertextBlob=base64.b64decode(part), EncryptionContext={"purpose": purpose}
-                )["Plaintext"]
-                for part in sealed.split(".")
-                if part
-            )
-            self._opened[sealed] = b"".join(parts).decode()
-        return SECRET_REFERENCE.sub(lambda reference: self._secret(reference[1]), self._opened[sealed])
+        """The text of a credential from the configuration, with each ${secret:NAME} in it filled in."""
+        return SECRET_REFERENCE.sub(lambda reference: self._secret(reference[1]), self.unseal(sealed, purpose))
 
     def keyed_digest(self, text: bytes) -> str:
         if self._digest_key is None:

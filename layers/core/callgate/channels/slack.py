@@ -51,4 +51,7 @@ class SlackApi:
 
 def is_authentic(signing_secret: str, body: bytes, headers: Mapping[str, str]) -> bool:
     """Whether Slack signed this within the last five minutes."""
-    return SignatureVerifier(signing_secret).is_valid_request(body, dict(headers))
+    try:
+        return SignatureVerifier(signing_secret).is_valid_request(body, dict(headers))
+    except OverflowError:  # its timestamp
+        return False

@@ -2,7 +2,6 @@
 
 import html
 import json
-import unicodedata
 from enum import StrEnum
 from typing import Any
 
@@ -10,6 +9,7 @@ from callgate.domain.approval import MAX_REASON_LENGTH, ApprovalStatus, Requirem
 from callgate.domain.jsontext import JsonObject
 from callgate.domain.transitions import State
 from callgate.domain.views import ApprovalView
+from callgate.domain.visible import visible
 
 INPUT = "input"  # the id of a modal's one block, and of the element in it
 
@@ -17,11 +17,6 @@ _MAX_TEXT = 3000  # of a section and of an input, in UTF-16 units to be safe
 # Slack also refuses a message whose blocks come to about 13,000 characters, although it does not document that.
 _MAX_ARGUMENT_SECTIONS = 3
 _MAX_FACTS = 1500
-
-# Characters that Unicode files under letters, marks or symbols, and that show as nothing.
-_BLANK = frozenset(
-    map(chr, [0x34F, 0x115F, 0x1160, 0x17B4, 0x17B5, *range(0x180B, 0x1810), 0x2800, 0x3164, 0xFFA0, 0xFFFC, 0x1D159])
-) | frozenset(map(chr, [*range(0xFE00, 0xFE10), *range(0xE0100, 0xE01F0)]))
 
 _OUTCOMES = {
     State.SUCCEEDED: "The call succeeded.",
@@ -91,19 +86,6 @@ def modal(action: Action, approval: ApprovalView) -> JsonObject:
     }
 
 
-def visible(text: str) -> str:
-    """Text on one line, with whatever is invisible or changes direction spelt out as a JSON escape."""
-    return "".join(_escape(character) if _is_unseen(character) else character for character in text)
-
-
-def _is_unseen(character: str) -> bool:
-    return character in _BLANK or (unicodedata.category(character)[0] in "CZ" and character != " ")
-
-
-def _escape(character: str) -> str:
-    return "\\u007f" if character == "\x7f" else json.dumps(character)[1:-1]
-
-
 def _as_json(value: Any) -> str:
     """Still JSON for the same value, so an approver can edit it and send it back."""
     text = json.dumps(value, ensure_ascii=False, indent=2)[: 2 * _MAX_TEXT * _MAX_ARGUMENT_SECTIONS]
@@ -124,6 +106,8 @@ def _facts(approval: ApprovalView) -> str:
     elif actor := approval.context.get("actor_id"):
         lines.append(f"For, as the agent says: {actor}")
     lines += [f"Rule: {_describe(each)}" for each in approval.requirements]
+    if approval.has_carried_secrets:
+        lines.append("Some values are hidden because they come from secrets. Reject the call if you need to see them.")
     return "\n".join(map(visible, lines))
 
 

@@ -11,6 +11,7 @@ from callgate.domain.limits import CALL_RETENTION, MAX_BATCH_AGE
 from callgate.domain.record import Payload, Record
 
 MAX_STEPS = 50
+_MAX_JOINERS = 20
 STEP_ID = r"[A-Za-z0-9_-]{1,64}"
 
 
@@ -81,6 +82,12 @@ class Batch(Record, frozen=True):
     def refused(self, refusal: Failure, now: int) -> "Batch":
         return self.changed(now, progress=(*self.progress, Progress(refusal=refusal)))
 
+    def join(self, call: Call) -> Call:
+        """Have another's call, which stands for a step, wake this batch when it ends and last as long as the batch."""
+        joined_by = tuple(dict.fromkeys((*call.joined_by, self.id)))[-_MAX_JOINERS:]  # the rest are left to the sweeper
+        kept_for = max(self.created_at - call.updated_at, 0) + self.retention_of_steps
+        return call.replace(joined_by=joined_by, min_retention=max(call.min_retention, kept_for))
+
     def cancel(self, by: str, now: int) -> "Batch | None":
         return self.changed(now, state="cancelling", cancelled_by=by) if self.state == "running" else None
 
@@ -90,10 +97,10 @@ class Batch(Record, frozen=True):
             return False
         if not self.progress or self.steps[len(self.progress) - 1].continue_on_error:
             return True
-        return last_call is not None and last_call.failure is None
+        return last_call is not None and last_call.has_done_its_work
 
     def ended(self, calls: Mapping[str, Call], now: int) -> "Batch":
-        succeeded = sum(calls[call_id].failure is None for call_id in self.call_ids) == len(self.steps)
+        succeeded = sum(calls[call_id].has_done_its_work for call_id in self.call_ids) == len(self.steps)
         state = "succeeded" if succeeded else "cancelled" if self.cancelled_by else "failed"
         may_try_again = all(call.may_try_again for call in calls.values())
         return self.changed(now, state=state, ended_at=max(now, self.updated_at), may_try_again=may_try_again)

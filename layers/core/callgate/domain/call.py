@@ -9,7 +9,7 @@ from callgate.domain.approval import Approval
 from callgate.domain.errors import Failure, Reach
 from callgate.domain.identity import Caller
 from callgate.domain.jsontext import digest
-from callgate.domain.limits import CALL_RETENTION, MAX_ID_LENGTH, MAX_QUEUE_WAIT
+from callgate.domain.limits import CALL_RETENTION, MAX_CONNECTION_WAIT, MAX_ID_LENGTH, MAX_QUEUE_WAIT
 from callgate.domain.record import Payload, Record
 from callgate.domain.transitions import State
 
@@ -96,6 +96,7 @@ class Call(Record, frozen=True):
     secret_values: Payload | None = None  # that a batch's references brought into the arguments
     tool_call_ref: str | None = None
     batch_id: str | None = None
+    joined_by: tuple[str, ...] = ()  # other batches that wait for it, through dedupeOn
     proposed_at: str | None = None  # the position of the staged row or the batch's step that it came from
     min_retention: int = CALL_RETENTION
     key_lifetime: int | None = None  # None for a call without an idempotency key
@@ -105,6 +106,8 @@ class Call(Record, frozen=True):
     config_version: int
     charged: dict[str, Decimal] = {}  # by counter, so that an edit is charged only what it adds
     approval: Approval | None = None
+    parked_on: str | None = None  # the connector that it is to wait for, rather than fail without
+    parked_at: int | None = None
     queued_at: int | None = None
     claims: int = 0
     claim: Claim | None = None
@@ -119,6 +122,15 @@ class Call(Record, frozen=True):
     @property
     def is_over(self) -> bool:
         return self.state.is_over
+
+    @property
+    def has_waited(self) -> bool:
+        return self.approval is not None or self.parked_at is not None
+
+    @property
+    def has_done_its_work(self) -> bool:
+        """A tool that asks for input has answered, but has not done it yet."""
+        return self.outcome is not None and self.outcome.failure is None and not self.outcome.asks_for_input
 
     @property
     def position(self) -> str:
@@ -155,6 +167,8 @@ class Call(Record, frozen=True):
         """When the present state has lasted too long."""
         if self.state is State.AWAITING_APPROVAL and self.approval:
             return self.approval.expires_at
+        if self.state is State.AWAITING_CONNECTION and self.parked_at is not None:
+            return self.parked_at + MAX_CONNECTION_WAIT
         if self.state is State.QUEUED and self.queued_at is not None:
             return self.queued_at + MAX_QUEUE_WAIT
         if self.state is State.RUNNING and self.claim:
@@ -171,7 +185,7 @@ class Call(Record, frozen=True):
         if self.deadline is None:
             return []
         awaits_token = self.state is State.AWAITING_APPROVAL and self.approval and not self.approval.task_token
-        awaits_message = awaits_token or self.state is State.QUEUED
+        awaits_message = awaits_token or self.state in (State.AWAITING_CONNECTION, State.QUEUED)
         return [self.deadline, self._retry_at] if awaits_message else [self.deadline]
 
     def with_approval(self, **changes: object) -> Self:

@@ -7,6 +7,7 @@ import jsonschema_rs
 from callgate.domain.errors import Code, Refusal
 from callgate.domain.jsontext import JsonObject
 from callgate.domain.limits import MINUTE, SECOND
+from callgate.domain.oauth import Provider
 from callgate.domain.record import Record
 
 _REFRESH_EVERY = 5 * MINUTE
@@ -58,6 +59,7 @@ class Catalog(Record, frozen=True):
     document: str | None = None
     tool_count: int = 0
     error: str | None = None
+    provider: Provider | None = None  # if its connector is discovered
     reading_since: int | None = None  # while the first attempt under a new configuration is under way
 
     def was_asked(self, config_version: int, now: int) -> bool:

@@ -8,6 +8,7 @@ from pydantic import AwareDatetime, Field, model_validator
 
 from callgate.domain.call import Target
 from callgate.domain.config_channels import Oidc, Slack, webhook_secret
+from callgate.domain.config_connectors import Connector, ConnectorName
 from callgate.domain.config_types import (
     SECRET_REFERENCE,
     Count,
@@ -46,6 +47,16 @@ class Server(Section, frozen=True):
     timeout_ms: ToolTimeout | None = None
     tenants: tuple[Tenant, ...] | None = None
     resilience: Resilience | None = None
+    connector: ConnectorName | None = None
+    catalog_user: Name | None = None
+
+    @model_validator(mode="after")
+    def _has_one_way_in(self) -> Self:
+        if self.catalog_user and not self.connector:
+            raise ValueError("catalogUser goes only with a connector")
+        if self.connector and "authorization" in map(str.lower, self.headers):
+            raise ValueError("a connector puts the user's token into Authorization, so that header cannot be set")
+        return self
 
     def serves(self, tenant: str) -> bool:
         return self.tenants is None or tenant in self.tenants
@@ -103,6 +114,19 @@ class Config(Section, frozen=True):
     audit: Audit = Audit()
     slack: Slack | None = None
     oidc: Oidc | None = None
+    connectors: dict[ConnectorName, Connector] = {}
+
+    @model_validator(mode="after")
+    def _connectors_fit_their_servers(self) -> Self:
+        for name, server in self.mcp_servers.items():
+            if server.connector and server.connector not in self.connectors:
+                raise ValueError(f"mcpServers: {name} has the connector {server.connector}, which is not in connectors")
+        for name, connector in self.connectors.items():
+            if connector.discover and len(self.servers_of(name)) != 1:
+                raise ValueError(
+                    f"connectors: {name} is discovered from its server, so exactly one server must have it"
+                )
+        return self
 
     @model_validator(mode="after")
     def _names_are_unambiguous(self) -> Self:
@@ -145,6 +169,13 @@ class Config(Section, frozen=True):
 
     def target_of_tool(self, tool_id: str) -> Target:
         return Target(id=tool_id, alias=self.capability_aliases.get(tool_id), server=self._server_of(tool_id))
+
+    def servers_of(self, connector: str) -> list[str]:
+        return [name for name, server in self.mcp_servers.items() if server.connector == connector]
+
+    def connector_of(self, target: Target) -> str | None:
+        server = self.mcp_servers.get(target.server or "")
+        return server.connector if server else None
 
     def timeout_of(self, server: str | None) -> int:
         own = self.mcp_servers.get(server or "")

@@ -1,7 +1,6 @@
 """The configuration of what talks to people and their systems: webhooks, Slack and the identity provider."""
 
 import base64
-import ipaddress
 from contextlib import suppress
 from typing import Annotated, Any
 from urllib.parse import urlsplit
@@ -21,6 +20,7 @@ from callgate.domain.config_types import (
     sealed,
 )
 from callgate.domain.jsontext import digest
+from callgate.domain.oauth import is_loopback
 from callgate.domain.record import Topic
 
 _USUAL_TOPICS = tuple(topic for topic in Topic if topic not in (Topic.VOTED, Topic.EDITED))
@@ -39,14 +39,8 @@ def _padded(text: str) -> str:
 
 def secure_url(value: str) -> str:
     """https, or http to this machine."""
-    parts = urlsplit(http_url(value))
-    with suppress(ValueError):
-        if (
-            parts.scheme == "https"
-            or parts.hostname == "localhost"
-            or ipaddress.ip_address(parts.hostname or "").is_loopback
-        ):
-            return value
+    if urlsplit(http_url(value)).scheme == "https" or is_loopback(value):
+        return value
     raise ValueError("must be an https URL")
 
 
@@ -90,3 +84,7 @@ class Oidc(Section, frozen=True):
     roles_claim: Name = "groups"
     role_map: Annotated[dict[Name, tuple[Name, ...]], Field(min_length=1)]
     tenant_claim: Name | None = None
+    # To sign a person in before they connect an account.
+    client_id: Name | None = None
+    client_secret: Annotated[str, Field(min_length=1), sealed(Purpose.OAUTH_CLIENT)] | None = None
+    scopes: tuple[Name, ...] = ("openid", "email", "profile")

@@ -30,6 +30,8 @@ class Purpose(StrEnum):
     WEBHOOK = "webhook"
     SLACK = "slack"
     CALLBACK = "callback"
+    OAUTH_CLIENT = "oauth_client"
+    TOKENS = "tokens"
 
 
 Seal = Callable[[str, Purpose], str]

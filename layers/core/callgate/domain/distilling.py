@@ -1,8 +1,9 @@
 """Shrinking a result for a model's context: `_jsonpath`, then `_limit_lines`, then `_truncate_bytes`."""
 
+import sys
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import islice
+from itertools import count, islice
 from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, Field, ValidationError
@@ -15,6 +16,9 @@ if TYPE_CHECKING:
     from jsonpath import CompoundJSONPath, JSONPath
 
 _MAX_MATCHES = 100_000
+_MAX_STEPS = 5_000_000  # a few seconds
+
+_Amount = Annotated[Count, Field(le=2**31)]
 
 
 @lru_cache(maxsize=64)
@@ -25,6 +29,8 @@ def _compiled(path: str) -> "JSONPath | CompoundJSONPath":
         return jsonpath.compile(path, strict=True)
     except jsonpath.JSONPathError as error:
         raise ValueError(f"is not an RFC 9535 path: {error.args[0]}") from None
+    except (OverflowError, RecursionError):
+        raise ValueError("has a number that is too large, or is nested too deeply") from None
 
 
 def _checked_path(path: str) -> str:
@@ -41,8 +47,8 @@ class View(BaseModel):
     jsonpath: Annotated[str, Field(max_length=1000), AfterValidator(_checked_path)] | None = Field(
         None, alias="_jsonpath"
     )
-    limit_lines: Count | None = Field(None, alias="_limit_lines")
-    truncate_bytes: Count | None = Field(None, alias="_truncate_bytes")
+    limit_lines: _Amount | None = Field(None, alias="_limit_lines")
+    truncate_bytes: _Amount | None = Field(None, alias="_truncate_bytes")
 
     @property
     def parameters(self) -> JsonObject:
@@ -81,15 +87,30 @@ def _select(result: JsonObject, path: str, notes: list[str]) -> Any:
     is_singular = getattr(query, "singular_query", bool)()
     try:
         for root in _roots(result):
-            if found := [match.obj for match in islice(query.finditer(root), _MAX_MATCHES + 1)]:
+            if found := _matches(query, root):
                 if len(found) > _MAX_MATCHES:
                     notes.append(f"_jsonpath kept the first {_MAX_MATCHES} matches")
                 return found[0] if is_singular else found[:_MAX_MATCHES]
     except Exception:  # noqa: BLE001  (the tool has run, so its answer must not become an error of ours)
-        notes.append("_jsonpath could not be evaluated on this result")
+        notes.append("_jsonpath could not be evaluated on this result, or takes too much work")
     else:
         notes.append("_jsonpath matched nothing")
     return None if is_singular else []
+
+
+def _matches(query: "JSONPath | CompoundJSONPath", root: Any) -> list[Any]:
+    """A short path can ask for endless work, and the library has no limit, so its function calls are counted."""
+    steps, profiler = count(), sys.getprofile()
+
+    def count_step(*_: object) -> None:
+        if next(steps) > _MAX_STEPS:
+            raise OverflowError
+
+    sys.setprofile(count_step)
+    try:
+        return [match.obj for match in islice(query.finditer(root), _MAX_MATCHES + 1)]
+    finally:
+        sys.setprofile(profiler)
 
 
 def _roots(result: JsonObject) -> Iterator[Any]:

@@ -18,6 +18,7 @@ class Code(StrEnum):
     POLICY_DENIED = "POLICY_DENIED"
     TOOL_NOT_FOUND = "TOOL_NOT_FOUND"
     TOOL_CHANGED = "TOOL_CHANGED"
+    CONNECTION_REQUIRED = "CONNECTION_REQUIRED"
     PAYLOAD_TOO_LARGE = "PAYLOAD_TOO_LARGE"
     IDEMPOTENCY_CONFLICT = "IDEMPOTENCY_CONFLICT"
     RATE_LIMITED = "RATE_LIMITED"
@@ -50,6 +51,7 @@ class Failure(BaseModel, frozen=True):
     reach: Reach = Reach.NOT_STARTED
     retry_at: int | None = None
     operator: str | None = None
+    connector: str | None = None
 
     def is_retryable(self, *, keyed: bool, idempotent_tool: bool) -> bool:
         if self.code is Code.UPSTREAM_TIMEOUT:
@@ -62,6 +64,6 @@ class Failure(BaseModel, frozen=True):
 class Refusal(Exception):
     """The request was turned down, and changed nothing."""
 
-    def __init__(self, code: Code, message: str, *, retry_at: int | None = None) -> None:
+    def __init__(self, code: Code, message: str, *, retry_at: int | None = None, connector: str | None = None) -> None:
         super().__init__(message)
-        self.failure = Failure(code=code, message=message, retry_at=retry_at)
+        self.failure = Failure(code=code, message=message, retry_at=retry_at, connector=connector)

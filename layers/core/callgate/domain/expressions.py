@@ -75,12 +75,17 @@ class Facts:
         try:
             result = _compiled(source).eval(data=self._variables | {"tool": tool})
         except RuntimeError as error:
-            raise ExpressionFailed(str(error)[:200]) from None
+            raise ExpressionFailed(_whole_or_nothing(str(error))) from None
         if result.type() == cel.Type.ERROR:  # errors come back as values
-            raise ExpressionFailed(str(result.value()).partition(": ")[2][:200])
+            raise ExpressionFailed(_whole_or_nothing(str(result.value()).partition(": ")[2]))
         if result.type() not in types:
             raise ExpressionFailed(f"it did not give {expected}")
         return result.value()
+
+
+def _whole_or_nothing(reason: str) -> str:
+    """It may quote a secret, and half of one would not be recognised when it is scrubbed."""
+    return reason if len(reason) <= 200 else "its error is too long to show"
 
 
 def _representable(value: Any) -> Any:

@@ -18,8 +18,9 @@ ALWAYS_REDACTED = (
 _MAX_DEPTH = 2 * MAX_NESTING
 # Anything shorter is scrubbed only where it stands alone, or a secret "1" would eat every number.
 _SHORTEST_SUBSTRING = 4
-# Past this many secrets, searching for each costs too much, and all text is hidden instead.
-_MAX_SCRUBBED = 1000
+# Bounds on secrets times characters, for a plain search and for a pattern. Past them, all text is hidden instead.
+_MAX_SEARCH_WORK = 10**9
+_MAX_PATTERN_WORK = 5 * 10**7
 
 
 class Redactor:
@@ -36,7 +37,11 @@ class Redactor:
         """The texts that `redact` would hide."""
         hidden: list[Any] = []
         self._redact(value, hidden, 0)
-        return {str(each) for each in scalars(hidden) if each not in (None, "") and not isinstance(each, bool)}
+        found: set[str] = set()
+        while texts := {str(each) for each in scalars(hidden) if each not in (None, "") and not isinstance(each, bool)}:
+            hidden = [embedded_json(text) for text in texts - found]  # a secret that is JSON has secret parts
+            found |= texts
+        return found
 
     def restore(self, edited: Any, original: Any, path: str = "args") -> Any:
         """Put the real values back wherever an editor left `<redacted>` in place."""
@@ -110,18 +115,14 @@ def scrub(value: Any, secrets: set[str]) -> Any:
     """`value` without the given secrets, for text that may quote them: a tool's answer or its error."""
     if not secrets:
         return value
-    if len(secrets) > _MAX_SCRUBBED:
-        return map_scalars(value, lambda each: REDACTED if isinstance(each, str) else each)
-    spellings = {
-        spelling
-        for secret in secrets
-        for spelling in (
-            secret,
-            json.dumps(secret)[1:-1],
-            json.dumps(secret, ensure_ascii=False)[1:-1],
-            repr(secret)[1:-1],
-        )
-    }
+    text = "\n".join(map(str, scalars(value)))
+    spellings = {spelling for secret in secrets for spelling in _spellings(secret)}
+    if len(spellings) * len(text) <= _MAX_SEARCH_WORK:
+        spellings = {each for each in spellings if each in text}
+    if not spellings:
+        return value
+    if len(spellings) * len(text) > _MAX_PATTERN_WORK:
+        return map_scalars(value, lambda each: REDACTED if isinstance(each, str) or str(each) in secrets else each)
     pattern = re.compile(
         "|".join(
             re.escape(each) if len(each) >= _SHORTEST_SUBSTRING else rf"(?<!\w){re.escape(each)}(?!\w)"
@@ -135,3 +136,8 @@ def scrub(value: Any, secrets: set[str]) -> Any:
         return REDACTED if type(each) in (int, float) and str(each) in secrets else each
 
     return map_scalars(value, clean)
+
+
+def _spellings(secret: str) -> tuple[str, ...]:
+    """As it is, and as it looks between quotes."""
+    return secret, json.dumps(secret)[1:-1], json.dumps(secret, ensure_ascii=False)[1:-1], repr(secret)[1:-1]

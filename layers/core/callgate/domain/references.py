@@ -38,8 +38,9 @@ def _reference(value: Any, step_ids: Collection[str]) -> Reference | None:
     return Reference(value, found[1], found[2].split(".")[1:]) if found and found[1] in step_ids else None
 
 
-def check_order(arguments: Sequence[tuple[str, JsonObject]]) -> None:
-    """Each step, given as its id and its arguments, may refer only to those before it."""
+def check_order(arguments: Sequence[tuple[str, JsonObject]]) -> set[str]:
+    """Each step, given as its id and its arguments, may refer only to those before it. Returns those referred to."""
+    referred_to = set()
     places = {step_id: place for place, (step_id, _) in enumerate(arguments)}
     if len(places) < len(arguments):
         raise Refusal(Code.INVALID_REQUEST, "Two steps have the same id.")
@@ -47,6 +48,8 @@ def check_order(arguments: Sequence[tuple[str, JsonObject]]) -> None:
         for reference in filter(None, (_reference(value, places) for value in scalars(args))):
             if places[reference.step] >= places[step_id]:
                 raise reference.error(f"{reference.step} does not come before {step_id}")
+            referred_to.add(reference.step)
+    return referred_to
 
 
 def resolve(args: JsonObject, step_ids: Collection[str], value_of: Callable[[Reference], Any]) -> JsonObject:

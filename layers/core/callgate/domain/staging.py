@@ -1,8 +1,8 @@
 """A call that was proposed in a session, and not yet admitted."""
 
-from callgate.domain.call import Origin
+from callgate.domain.call import Origin, Target
 from callgate.domain.errors import Code, Refusal
-from callgate.domain.jsontext import digest
+from callgate.domain.jsontext import JsonObject, digest
 from callgate.domain.limits import DAY
 from callgate.domain.record import Payload, Record
 
@@ -33,6 +33,11 @@ class Staged(Record, frozen=True):
 
     def exists(self, now: int) -> bool:
         return not self.is_discarded and super().exists(now)
+
+    def check_same(self, target: Target, args: JsonObject) -> None:
+        if self.fingerprint != digest(target.id, args):
+            message = f"{self.tool_call_ref} is staged with another tool or other arguments. Discard it first."
+            raise Refusal(Code.IDEMPOTENCY_CONFLICT, message)
 
     def promoted(self, call_id: str, now: int) -> "Staged":
         return self.changed(now, call_id=call_id)

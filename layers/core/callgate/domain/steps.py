@@ -21,10 +21,11 @@ def move(call: Call, trigger: Trigger, now: int, *, operator: str | None = None,
     moved = call.changed(now, state=edge.to)
     if edge.to is State.QUEUED and call.queued_at is None:
         moved = moved.replace(queued_at=moved.updated_at)
+    if edge.to is State.AWAITING_CONNECTION:
+        moved = moved.replace(parked_at=moved.updated_at)
     if edge.to.is_over and call.ended_at is None:
         moved = moved.replace(ended_at=moved.updated_at)
-    has_waited = call.approval is not None
-    topics = (*([edge.topic] if edge.topic else []), *([Topic.FINISHED] if has_waited and edge.to.is_over else []))
+    topics = (*([edge.topic] if edge.topic else []), *([Topic.FINISHED] if call.has_waited and edge.to.is_over else []))
     for event_type in edge.events:
         told = topics if event_type is edge.events[-1] else ()
         moved = moved.with_event(event_type, edge.status, told, operator_id=operator, note=note, **_facts(moved))
@@ -61,6 +62,14 @@ def hold(call: Call, approval: Approval, now: int) -> Call:
 
 def deny(call: Call, reason: str, now: int) -> Call:
     return move(failing(call, Code.POLICY_DENIED, reason), Trigger.DENY, now)
+
+
+def park(call: Call, now: int) -> Call:
+    return move(call, Trigger.PARK, now)
+
+
+def release(call: Call, now: int) -> Call | None:
+    return move(call, Trigger.CONNECT, now) if call.state is State.AWAITING_CONNECTION else None
 
 
 def store_token(call: Call, token: str, now: int) -> Call | None:
@@ -146,6 +155,9 @@ def time_out(call: Call, now: int) -> Call | None:
         return None
     if call.state is State.AWAITING_APPROVAL:
         return expire(call, now)
+    if call.state is State.AWAITING_CONNECTION:
+        message = f"No {call.parked_on} account was connected within an hour. The call did not run."
+        return move(failing(call, Code.CONNECTION_REQUIRED, message, connector=call.parked_on), Trigger.FAIL, now)
     if call.state is State.QUEUED:
         stale = failing(call, Code.INTERNAL_ERROR, "No executor took the call within a day. It did not run.")
         return move(stale, Trigger.FAIL, now)

@@ -9,6 +9,7 @@ from callgate.domain.record import EventStatus, EventType, Topic
 class State(StrEnum):
     NEW = "new"  # during admission; never stored
     AWAITING_APPROVAL = "awaiting_approval"
+    AWAITING_CONNECTION = "awaiting_connection"
     QUEUED = "queued"
     RUNNING = "running"
     SUCCEEDED = "succeeded"
@@ -22,7 +23,7 @@ class State(StrEnum):
     @property
     def is_over(self) -> bool:
         """Whether the caller has an answer. `unknown` is one, although it may be corrected later."""
-        return self not in (State.NEW, State.AWAITING_APPROVAL, State.QUEUED, State.RUNNING)
+        return self not in (State.NEW, State.AWAITING_APPROVAL, State.AWAITING_CONNECTION, State.QUEUED, State.RUNNING)
 
 
 class Trigger(StrEnum):
@@ -33,6 +34,9 @@ class Trigger(StrEnum):
     VOTE = "vote"
     EDIT = "edit"
     APPROVE = "approve"
+    APPROVE_AND_PARK = "approve and park"
+    PARK = "park"
+    CONNECT = "connect"
     REJECT = "reject"
     EXPIRE = "expire"
     CANCEL = "cancel"
@@ -60,6 +64,7 @@ TRANSITIONS: dict[State, dict[Trigger, Edge]] = {
     _S.NEW: {
         _T.ALLOW: Edge(_S.QUEUED),
         _T.HOLD: Edge(_S.AWAITING_APPROVAL, (_E.TOOL_INTERCEPTED,), EventStatus.INTERCEPTED, Topic.REQUESTED),
+        _T.PARK: Edge(_S.AWAITING_CONNECTION),
         _T.DENY: Edge(_S.DENIED, (_E.POLICY_VIOLATION,), EventStatus.DENIED),
     },
     _S.AWAITING_APPROVAL: {
@@ -67,9 +72,15 @@ TRANSITIONS: dict[State, dict[Trigger, Edge]] = {
         _T.VOTE: Edge(_S.AWAITING_APPROVAL, (_E.APPROVAL_VOTE,), EventStatus.INTERCEPTED, Topic.VOTED),
         _T.EDIT: Edge(_S.AWAITING_APPROVAL, (_E.APPROVAL_EDITED,), EventStatus.INTERCEPTED, Topic.EDITED),
         _T.APPROVE: Edge(_S.QUEUED, (_E.APPROVAL_GRANTED,), EventStatus.SUCCESS, Topic.GRANTED),
+        _T.APPROVE_AND_PARK: Edge(_S.AWAITING_CONNECTION, (_E.APPROVAL_GRANTED,), EventStatus.SUCCESS, Topic.GRANTED),
         _T.REJECT: Edge(_S.REJECTED, (_E.APPROVAL_REJECTED,), EventStatus.DENIED, Topic.REJECTED),
         _T.EXPIRE: Edge(_S.EXPIRED, (_E.APPROVAL_EXPIRED,), EventStatus.FAILED, Topic.EXPIRED),
         _T.CANCEL: Edge(_S.CANCELLED, (_E.CALL_CANCELLED,), EventStatus.CANCELLED, Topic.CANCELLED),
+    },
+    _S.AWAITING_CONNECTION: {
+        _T.CONNECT: Edge(_S.QUEUED),
+        _T.FAIL: Edge(_S.FAILED, (_E.CONNECTION_MISSED,), EventStatus.FAILED),
+        _T.CANCEL: Edge(_S.CANCELLED, (_E.CALL_CANCELLED,), EventStatus.CANCELLED),
     },
     _S.QUEUED: {
         _T.CLAIM: Edge(_S.RUNNING),

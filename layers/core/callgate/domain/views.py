@@ -19,6 +19,7 @@ class ApprovalView(BaseModel):
     server_id: str | None
     sanitized_args: dict[str, Any]
     sanitized_input: dict[str, Any] | None  # input_responses and request_state, which go upstream too
+    has_carried_secrets: bool  # some arguments are hidden because a batch took them from secrets of earlier steps
     args_digest: str
     request_id: str
     context: dict[str, str]

@@ -44,7 +44,7 @@ def vote(call: Call, voter: Identity, seen_digest: str | None, now: int) -> Call
     if not all_met(approval.requirements, voters):
         return move(call.with_approval(voters=voters), Trigger.VOTE, now, operator=voter.name)
     approved = call.with_approval(voters=voters, status=ApprovalStatus.APPROVED, operator=voter.name)
-    return move(approved, Trigger.APPROVE, now, operator=voter.name)
+    return move(approved, Trigger.APPROVE_AND_PARK if call.parked_on else Trigger.APPROVE, now, operator=voter.name)
 
 
 def edit(

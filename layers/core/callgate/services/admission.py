@@ -7,6 +7,7 @@ from functools import cache
 from callgate.aws.clients import AWS_ERRORS
 from callgate.aws.dynamo import Contended, Write
 from callgate.domain import steps
+from callgate.domain.accounts import connection_required
 from callgate.domain.approval import Approval
 from callgate.domain.batch import Batch
 from callgate.domain.call import Call, Origin, Target
@@ -35,6 +36,7 @@ class CallRequest:
     idempotency_key: str | None = None
     tool_call_ref: str | None = None
     continuation: JsonObject = field(default_factory=dict)
+    wait_for_connection: bool = False
     secret_values: frozenset[str] = frozenset()  # among the arguments, to be hidden under whatever name
 
 
@@ -59,11 +61,15 @@ def admit(backend: Backend, request: CallRequest, find_proposal: FindProposal | 
     def create(held: HeldKey | None) -> Call:
         call, verdict = prepared()
         companions = backend.counters.spend(verdict.charges, backend.now())
+        missing = None if verdict.denial else missing_connector(backend, snapshot, request.origin.caller, target)
+        if missing and not request.wait_for_connection:
+            raise connection_required(missing)
+        call = _admitted_as(verdict, call, is_connected=missing is None)
         if key and not call.is_over:
             companions.append(
                 backend.keys.take(key, call.id, held, now=call.created_at, lifetime=call.key_lifetime or 0)
             )
-        if proposal := find_proposal() if find_proposal else _staged_twin(backend, request):
+        if proposal := find_proposal() if find_proposal else _staged_twin(backend, request, target):
             companions.append(backend.records_of(proposal.id).write(proposal.promoted(call.id, backend.now())))
             call = _coming_from(proposal, call)
         return _store(backend, call, companions)
@@ -76,11 +82,19 @@ def judge(backend: Backend, snapshot: Snapshot, caller: Caller, target: Target, 
     # Before the catalog, so that a caller cannot learn which forbidden tools exist.
     if denial := snapshot.config.policy.standing_denial(caller, target):
         return denial
-    catalog.find_tool(backend, snapshot, caller.tenant, target).check(args)
+    # A server's tools are unknown until someone has connected. The executor checks the call then.
+    is_unlisted = catalog.is_unlisted(snapshot, caller.tenant, target)
+    if not (is_unlisted and missing_connector(backend, snapshot, caller, target)):
+        catalog.find_tool(backend, snapshot, caller.tenant, target).check(args)
     for name in snapshot.config.dedupe_arguments(target):
         if args.get(name) is None:
             raise Refusal(Code.INVALID_ARGS, f"args.{name} is required, because it tells one such call from another.")
     return snapshot.config.policy.judge(caller, target, args)
+
+
+def missing_connector(backend: Backend, snapshot: Snapshot, caller: Caller, target: Target) -> str | None:
+    connector = snapshot.config.connector_of(target)
+    return connector if connector and not backend.connections.accounts.live(caller, connector) else None
 
 
 def _prepare(
@@ -88,7 +102,7 @@ def _prepare(
 ) -> tuple[Call, Verdict]:
     try:
         verdict = judge(backend, snapshot, request.origin.caller, target, request.args)
-        return _admitted_as(verdict, _new_call(backend, snapshot, request, target, key)), verdict
+        return _new_call(backend, snapshot, request, target, key), verdict
     except AWS_ERRORS:
         # Later faults leave it open whether the call was stored. This one does not, and the caller should know.
         backend.log.exception("could not prepare a call", trace_id=request.origin.trace_id)
@@ -110,28 +124,32 @@ def _new_call(backend: Backend, snapshot: Snapshot, request: CallRequest, target
         key_lifetime=config.idempotency_ttl_secs * SECOND if key else None,
         idempotent_tool=config.is_idempotent(target),
         redact_keys=config.policy.redact_keys,
+        parked_on=config.connector_of(target) if request.wait_for_connection else None,
         config_version=snapshot.version,
     )
 
 
-def _admitted_as(verdict: Verdict, call: Call) -> Call:
+def _admitted_as(verdict: Verdict, call: Call, *, is_connected: bool) -> Call:
     now = call.created_at
     call = call.replace(rules=verdict.rules)
     if verdict.denial:
         return steps.deny(call, verdict.denial, now)
     if not verdict.requirements:
-        return steps.allow(call, now)
+        return steps.allow(call, now) if is_connected else steps.park(call, now)
     expires_at = now + verdict.timeout_secs * SECOND
     approval = Approval(requirements=verdict.requirements, expires_at=expires_at, channel=verdict.channel)
     return steps.hold(call.replace(charged={each.counter_id: each.cost for each in verdict.charges}), approval, now)
 
 
-def _staged_twin(backend: Backend, request: CallRequest) -> Staged | None:
+def _staged_twin(backend: Backend, request: CallRequest, target: Target) -> Staged | None:
     """A direct call takes the place of the row that was staged under its tool_call_ref."""
     if request.tool_call_ref is None:
         return None
     row = backend.staging.calls.get(staged_id(request.origin, request.tool_call_ref))
-    return row if row and row.exists(backend.now()) and not row.call_id else None
+    if row is None or not row.exists(backend.now()) or row.call_id:
+        return None
+    row.check_same(target, request.args)
+    return row
 
 
 def _coming_from(proposal: Staged | Batch, call: Call) -> Call:

@@ -18,13 +18,13 @@ def identify(backend: Backend, credential: str) -> Identity:
         if identity := config.identity_with_key(credential, backend.now()):
             return identity
         if config.oidc and credential.count(".") == 2:
-            claims = _provider(config.oidc.issuer).verify(credential, config.oidc.audience)
+            claims = provider(config.oidc.issuer).verify(credential, config.oidc.audience)
             return identity_from(claims, config.oidc)
     raise Refusal(Code.UNAUTHORIZED, "The key is not known, or has expired.")
 
 
 @lru_cache(maxsize=1)
-def _provider(issuer: str) -> "Provider":
+def provider(issuer: str) -> "Provider":
     from callgate.upstreams.oidc import Provider  # a tenth of a second, which those who use keys need not pay
 
     return Provider(issuer)

@@ -3,14 +3,16 @@
 import os
 import secrets
 import time
-from typing import Any, Self
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Self, TypeVar
 
 from aws_lambda_powertools import Logger
 from pydantic import BaseModel, ConfigDict
 
 from callgate.aws.blobs import Blobs
-from callgate.aws.clients import Clients
-from callgate.aws.dynamo import Table
+from callgate.aws.clients import AWS_ERRORS, Clients
+from callgate.aws.dynamo import Contended, Table
 from callgate.aws.queues import Queue
 from callgate.aws.vault import Vault
 from callgate.aws.workflow import Workflow
@@ -18,12 +20,17 @@ from callgate.services.snapshot import Snapshots
 from callgate.store.audit import AuditLog
 from callgate.store.breakers import Breakers
 from callgate.store.calls import Calls
+from callgate.store.connections import Connections
 from callgate.store.counters import Counters
 from callgate.store.keys import Keys
 from callgate.store.records import Records
 from callgate.store.sessions import Sessions
 from callgate.store.staging import Staging
 from callgate.store.tools import Tools
+
+T = TypeVar("T")
+
+_RETRY_PAUSES_SECS = (0.1, 0.5, 2, 5)
 
 
 class Settings(BaseModel):
@@ -32,12 +39,14 @@ class Settings(BaseModel):
     calls_table: str
     staging_table: str
     sessions_table: str
+    connections_table: str
     keys_table: str
     breakers_table: str
     tools_table: str
     audit_table: str
     execution_queue: str
     audit_queue: str
+    connection_queue: str
     notification_queue: str
     approval_workflow: str
     bucket: str
@@ -52,6 +61,7 @@ class Backend:
         self.calls = Calls(Table(clients, settings.calls_table))
         self.staging = Staging(Table(clients, settings.staging_table))
         self.sessions = Sessions(Table(clients, settings.sessions_table))
+        self.connections = Connections(Table(clients, settings.connections_table))
         self.keys = Keys(Table(clients, settings.keys_table))
         self.breakers = Breakers(Table(clients, settings.breakers_table))
         self.counters = Counters(Table(clients, settings.breakers_table))
@@ -60,6 +70,7 @@ class Backend:
         self.execution_queue = Queue(clients, settings.execution_queue)
         self.audit_queue = Queue(clients, settings.audit_queue)
         self.notification_queue = Queue(clients, settings.notification_queue)
+        self.connection_queue = Queue(clients, settings.connection_queue)
         self.workflow = Workflow(clients, settings.approval_workflow)
         self.blobs = Blobs(clients, settings.bucket)
         self.vault = Vault(clients, settings.credentials_key, settings.digest_secret)
@@ -76,12 +87,23 @@ class Backend:
         """Ids of one kind sort by time."""
         return f"{kind}_{time.time_ns() // 1000:014x}{secrets.token_hex(9)}"
 
+    @contextmanager
+    def sweeper_will_repeat(self, what: str, **ids: str) -> Iterator[None]:
+        """For what follows a commit. The commit stands whatever happens here, so its author must not see an error."""
+        try:
+            yield
+        except (*AWS_ERRORS, Contended):
+            self.log.exception(f"could not {what}; the sweeper will", extra=ids)
+
     def records_of(self, record_id: str) -> Records[Any]:
         """An id begins with its kind, so a message needs no more than the id."""
         stores: dict[str, Records[Any]] = {
             "call": self.calls,
             "staged": self.staging.calls,
             "batch": self.staging.batches,
+            "account": self.connections.accounts,
+            "link": self.connections.links,
+            "wait": self.connections.waits,
             "breaker": self.breakers,
             "config": self.tools.configs,
             "suspension": self.tools.suspensions,
@@ -91,4 +113,13 @@ class Backend:
     @property
     def swept(self) -> list[Records[Any]]:
         """One store for each table that has an index of what is due."""
-        return [self.calls, self.staging.batches, self.breakers, self.tools.configs]
+        return [self.calls, self.staging.batches, self.connections.accounts, self.breakers, self.tools.configs]
+
+
+def insist(write: Callable[[], T]) -> T:
+    """Try harder than usual, to store an answer that only this process has and that cannot be asked for again."""
+    for pause_secs in _RETRY_PAUSES_SECS:
+        with suppress(*AWS_ERRORS, Contended):
+            return write()
+        time.sleep(pause_secs)
+    return write()

@@ -58,6 +58,7 @@ def _take_step(backend: Backend, batch: Batch) -> None:
         batches.save(batch.refused(refusal.failure, backend.now()))
     else:
         if is_repeat:  # by dedupeOn
+            backend.calls.change(call, batch.join)
             batches.save(batch.promoted(call.id, backend.now()))
 
 
@@ -72,7 +73,9 @@ def _request(backend: Backend, batch: Batch) -> admission.CallRequest:
         raise _too_large()
     caller = caller_now(batch.origin.caller, backend.snapshots.current().config)
     origin = batch.origin.model_copy(update={"caller": caller})
-    return admission.CallRequest(origin, step.capability_id, args, secret_values=frozenset(earlier.carried_secrets))
+    # What the agent wrote out itself stays in sight, or it could hide a recipient by first passing it as a `token`.
+    hidden = earlier.carried_secrets - set(map(str, scalars(arguments[step.id])))
+    return admission.CallRequest(origin, step.capability_id, args, secret_values=frozenset(hidden))
 
 
 def _too_large() -> Refusal:
@@ -107,8 +110,8 @@ class _EarlierSteps:
     def _load(self, step_id: str) -> tuple[Any, Redactor, set[str]] | None:
         call_id = self._call_ids[step_id]
         call: Call | None = self._backend.calls.get(call_id) if call_id else None
-        if call is None or call.outcome is None or call.failure:
+        if call is None or call.outcome is None or not call.has_done_its_work:
             return None
         sanitized, result = payloads.Sanitized(self._backend, call), payloads.load(self._backend, call.outcome.result)
         data = distilling.split(self._arguments[step_id])[1].apply(result).data
-        return data, Redactor(sanitized.redact_keys), sanitized.redactor.secrets_in([sanitized.real_args, result])
+        return data, Redactor(sanitized.redact_keys), sanitized.secrets | sanitized.redactor.secrets_in(result)

@@ -24,10 +24,13 @@ def submit(
     for step, _ in steps:
         check_not_suspended(snapshot.suspensions, origin.caller, snapshot.config.target(step.capability_id))
     tool_arguments = [(step.id, distilling.split(args)[0]) for step, args in steps]
-    references.check_order(tool_arguments)
+    referred_to = references.check_order(tool_arguments)
     sessions.enter(backend, origin)
-    # A step's view is part of what the batch does, because references are to the data that it leaves.
-    content = {"steps": [[step.model_dump(), args] for step, args in steps]}
+    # A step's view matters only if others refer to the data that it leaves.
+    plain = dict(tool_arguments)
+    content = {
+        "steps": [[step.model_dump(), args if step.id in referred_to else plain[step.id]] for step, args in steps]
+    }
     key = key_for(origin, _NO_TOOL, content, idempotency_key=idempotency_key)
     lifetime = snapshot.config.idempotency_ttl_secs * SECOND
 

@@ -1,12 +1,20 @@
-"""Cancelling calls and batches."""
+"""Cancelling calls, batches and waits."""
+
+import time
+from typing import Any
 
 from callgate.domain import steps
 from callgate.domain.batch import Batch
 from callgate.domain.call import Call
+from callgate.domain.connection_waits import Wait
 from callgate.domain.identity import Caller
 from callgate.services import lifecycle
 from callgate.services.backend import Backend
 from callgate.services.waiting import find_own
+
+Operation = Call | Batch | Wait
+
+_INDEX_LAG_SECS = 0.5
 
 
 def cancel(backend: Backend, call: Call, by: str) -> bool:
@@ -35,15 +43,25 @@ def _cancel_batch(backend: Backend, batch: Batch, by: str) -> bool:
     return True
 
 
-def cancel_own(backend: Backend, caller: Caller, operation_id: str) -> list[Call | Batch]:
-    """Cancel the caller's call or batch with this id, or else all their unfinished ones with this request id."""
-    batches, calls = backend.staging.batches, backend.calls
-    named: Call | Batch | None = find_own(backend, calls, caller, operation_id) or find_own(
-        backend, batches, caller, operation_id
-    )
+def cancel_own(backend: Backend, caller: Caller, operation_id: str) -> list[Operation]:
+    """Cancel the caller's call, batch or wait with this id, or else all their unfinished ones with this request id."""
+    return [each for each in _meant_by(backend, caller, operation_id) if _cancel_any(backend, each, caller.principal)]
+
+
+def _meant_by(backend: Backend, caller: Caller, operation_id: str) -> list[Operation]:
     # Batches first, or one might take its next step in answer to the cancel of its last.
-    found: list[Call | Batch] = (
-        [named] if named else [*batches.unfinished(caller, operation_id), *calls.unfinished(caller, operation_id)]
-    )
-    by = caller.principal
-    return [it for it in found if (cancel(backend, it, by) if isinstance(it, Call) else _cancel_batch(backend, it, by))]
+    stores: list[Any] = [backend.staging.batches, backend.calls, backend.connections.waits]
+    if named := [each for store in stores if (each := find_own(backend, store, caller, operation_id))]:
+        return named
+    # Request ids are in an index, which may not show yet what was accepted a moment ago.
+    for pause_secs in (0, _INDEX_LAG_SECS):
+        time.sleep(pause_secs)
+        if found := [each for store in stores for each in store.unfinished(caller, operation_id)]:
+            break
+    return found
+
+
+def _cancel_any(backend: Backend, operation: Operation, by: str) -> bool:
+    if isinstance(operation, Wait):
+        return backend.connections.waits.change(operation, lambda wait: wait.interrupted(backend.now())) is not None
+    return cancel(backend, operation, by) if isinstance(operation, Call) else _cancel_batch(backend, operation, by)

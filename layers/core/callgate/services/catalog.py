@@ -17,15 +17,21 @@ _FIRST_READ_WAIT = 4 * SECOND
 _POLL_SECS = 0.1
 
 
+def is_unlisted(snapshot: Snapshot, tenant: str, target: Target) -> bool:
+    """Whether the tool's server is there for this tenant, and has never told us its tools."""
+    server, known = snapshot.config.mcp_servers.get(target.server or ""), snapshot.catalogs.get(target.server or "")
+    return server is not None and server.serves(tenant) and (known is None or known.document is None)
+
+
 def find_tool(backend: Backend, snapshot: Snapshot, tenant: str, target: Target) -> Tool:
-    server = snapshot.config.mcp_servers.get(target.server or "")
-    if target.server and server and server.serves(tenant):
-        known = snapshot.catalogs.get(target.server)
-        if known is None or known.document is None:
-            return find_tool(backend, _await_first_catalog(backend, target.server), tenant, target)
-        if tool := backend.snapshots.tools_of(known).get(target.tool):
-            return tool
-    raise no_such_tool(target)
+    name = target.server or ""
+    if is_unlisted(snapshot, tenant, target):
+        snapshot = _await_first_catalog(backend, name)
+    server = snapshot.config.mcp_servers.get(name)
+    tools = backend.snapshots.tools_of(snapshot.catalogs.get(name)) if server and server.serves(tenant) else {}
+    if target.tool not in tools:
+        raise no_such_tool(target)
+    return tools[target.tool]
 
 
 def no_such_tool(target: Target) -> Refusal:
@@ -34,14 +40,20 @@ def no_such_tool(target: Target) -> Refusal:
 
 def _await_first_catalog(backend: Backend, server: str) -> Snapshot:
     """The server has been down ever since it was configured. It may be up by now, so have it asked again."""
-    asked_at = backend.now()
-    ask_to_read(backend, [server])
+    asked_at, gave_up_at = backend.now(), backend.snapshots.gave_up_on
+    # One request may name the server many times, and must not wait for it each time.
+    patience = _FIRST_READ_WAIT if asked_at > gave_up_at.get(server, 0) + SECOND else 0
+    if patience:
+        ask_to_read(backend, [server])
     while True:
         snapshot = backend.snapshots.fresh()
         known = snapshot.catalogs.get(server)
         if known and known.document:
             return snapshot
-        if (known and known.error and known.updated_at >= asked_at) or backend.now() > asked_at + _FIRST_READ_WAIT:
+        has_failed_again = known and known.error and known.updated_at >= asked_at
+        if has_failed_again or backend.now() >= asked_at + patience:
+            if not has_failed_again:
+                gave_up_at[server] = backend.now()
             raise Refusal(Code.SERVER_UNREACHABLE, (known and known.error) or f"{server} has not listed its tools yet.")
         time.sleep(_POLL_SECS)
 

@@ -5,11 +5,11 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
 
 from callgate.aws.clients import AWS_ERRORS
 from callgate.aws.dynamo import Contended
 from callgate.domain import steps
+from callgate.domain.accounts import connection_required
 from callgate.domain.breaker import Breaker, Health
 from callgate.domain.call import Call, Claim, Outcome
 from callgate.domain.errors import Code, Failure, Reach, Refusal
@@ -19,19 +19,18 @@ from callgate.domain.recheck import recheck
 from callgate.domain.redaction import scrub
 from callgate.domain.transitions import State
 from callgate.services import catalog, lifecycle, payloads
-from callgate.services.backend import Backend
-from callgate.services.endpoints import credentials_in, endpoint_of
+from callgate.services.backend import Backend, insist
+from callgate.services.catalog_reader import read_catalog
+from callgate.services.endpoints import Dialer
+from callgate.services.messages import ReadCatalog
 from callgate.services.snapshot import Snapshot
 from callgate.upstreams.mcp_pool import CONNECT_TIMEOUT_MS, Cancelled, McpPool
 from callgate.upstreams.mcp_session import McpSession, ToolCall, too_large
 from callgate.upstreams.outcomes import UpstreamFailure
 
-T = TypeVar("T")
-
 # The lease outlasts the executor's own deadlines, so that it lapses only if the executor is gone.
 _TIME_TO_PREPARE = CONNECT_TIMEOUT_MS + 10 * SECOND
 _TIME_TO_RECORD = 10 * SECOND
-_RETRY_PAUSES_SECS = (0.1, 0.5, 2, 5)
 _MAX_MESSAGE_LENGTH = 1000
 
 
@@ -61,7 +60,7 @@ class _Attempt:
         self._call = call
         self._claim = claim
         self._breaker: Breaker | None = None
-        self._credentials: set[str] = set()
+        self._dialer = Dialer(backend, pool, snapshot.config, call.target.server or "")
         self._next_cancel_check = backend.now() + SECOND // 4
 
     def run(self) -> None:
@@ -82,13 +81,14 @@ class _Attempt:
         backend, call, config = self._backend, self._call, self._snapshot.config
         args = payloads.load(backend, call.arguments.payload)
         recheck(call, args, config, self._snapshot.suspensions)
-        tool = catalog.find_tool(backend, self._snapshot, call.tenant, config.target_of_tool(call.target.id))
+        server, listed = call.target.server or "", self._snapshot
+        if catalog.is_unlisted(listed, call.tenant, call.target):  # its user may be the first to have connected
+            read_catalog(backend, self._pool, ReadCatalog(server=server, asked_at=call.created_at))
+            listed = backend.snapshots.fresh()
+        tool = catalog.find_tool(backend, listed, call.tenant, config.target_of_tool(call.target.id))
         tool.check(args)
-        server = call.target.server or ""
         self._pass_breaker(server)
-        endpoint = endpoint_of(backend, config, server)
-        self._credentials = credentials_in(endpoint)
-        session = self._pool.connect(endpoint)
+        session = self._dialer.connect(call.origin.caller)
         tool_call = ToolCall(
             call_id=call.id,
             tool=tool,
@@ -124,17 +124,26 @@ class _Attempt:
         except Cancelled as cancelled:
             return steps.cancellation(cancelled.reach), Health.UNTOLD
         except UpstreamFailure as error:
-            return Outcome(failure=error.failure, latency_us=elapsed_us()), error.health
+            return Outcome(failure=self._explained(error), latency_us=elapsed_us()), error.health
         except Exception:
             self._backend.log.exception("lost track of the call", call_id=self._call.id)
             message = "Callgate failed after sending the call, which may have taken effect."
-            return Outcome(
-                failure=Failure(code=Code.INTERNAL_ERROR, message=message, reach=Reach.UNKNOWN)
-            ), Health.UNTOLD
+            failure = Failure(code=Code.INTERNAL_ERROR, message=message, reach=Reach.UNKNOWN)
+            return Outcome(failure=failure), Health.UNTOLD
+
+    def _explained(self, error: UpstreamFailure) -> Failure:
+        """A 401 is believed to mean that nothing ran only if the provider confirms that the grant is gone."""
+        connector = self._snapshot.config.connector_of(self._call.target)
+        with suppress(*AWS_ERRORS, Contended):
+            if connector and error.is_unauthorized and self._dialer.grant_is_gone():
+                return connection_required(connector).failure
+        return error.failure
 
     def _outcome_of(self, result: JsonObject, latency_us: int) -> Outcome:
         if len(text := encode(result)) > MAX_RESULT_BYTES:
             raise too_large()
+        if quoted := {each for each in self._dialer.keys if each.encode() in text}:
+            text = encode(result := scrub(result, quoted))
         failure = None
         if result.get("isError"):
             said = " ".join(block["text"] for block in result.get("content", []) if block.get("type") == "text")
@@ -142,7 +151,7 @@ class _Attempt:
                 code=Code.TOOL_ERROR, message=said or "The tool reported an error.", reach=Reach.COMPLETED
             )
         return Outcome(
-            result=_insist(lambda: self._backend.blobs.store(text)),
+            result=insist(lambda: self._backend.blobs.store(text)),
             failure=failure,
             asks_for_input=result.get("resultType") == "input_required",
             latency_us=latency_us,
@@ -166,7 +175,7 @@ class _Attempt:
         self._commit(lambda call: steps.finish(call, self._claim.id, outcome, self._backend.now()))
 
     def _fit_to_keep(self, failure: Failure) -> Failure:
-        message = scrub(failure.message, self._credentials)
+        message = scrub(failure.message, self._dialer.credentials)
         if len(message) > _MAX_MESSAGE_LENGTH:
             # Cutting could leave half a secret, which no later scrubbing would recognise.
             where = "Its text is in data." if failure.code is Code.TOOL_ERROR else "Its text was too long to keep."
@@ -185,13 +194,4 @@ class _Attempt:
             backend.log.exception("could not update the breaker", server_id=server)
 
     def _commit(self, step: Callable[[Call], Call | None]) -> None:
-        _insist(lambda: lifecycle.commit(self._backend, self._call, step))
-
-
-def _insist(write: Callable[[], T]) -> T:
-    """Only this process knows what the upstream said, so try harder than usual to store it."""
-    for pause_secs in _RETRY_PAUSES_SECS:
-        with suppress(*AWS_ERRORS, Contended):
-            return write()
-        time.sleep(pause_secs)
-    return write()
+        insist(lambda: lifecycle.commit(self._backend, self._call, step))

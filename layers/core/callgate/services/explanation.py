@@ -5,6 +5,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from callgate.domain import distilling
+from callgate.domain.accounts import connection_required
 from callgate.domain.approval import Requirement
 from callgate.domain.errors import Code, Refusal
 from callgate.domain.identity import Caller
@@ -48,6 +49,8 @@ def explain(backend: Backend, caller: Caller, capability_id: str, args: JsonObje
         spending = list(zip(verdict.charges, backend.counters.windows(verdict.charges, now), strict=True))
         for charge, window in spending:
             charge.check(window)
+        if missing := admission.missing_connector(backend, snapshot, caller, target):
+            raise connection_required(missing)
     except Refusal as refusal:
         error = ErrorView(code=refusal.failure.code, message=refusal.failure.message)
     return Explanation(

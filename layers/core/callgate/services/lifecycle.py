@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from callgate.aws.clients import AWS_ERRORS
 from callgate.aws.dynamo import Write
 from callgate.domain import steps
 from callgate.domain.call import Call
@@ -27,28 +26,31 @@ def commit(
 
 
 def follow_up(backend: Backend, call: Call) -> None:
-    """The transition stands whatever happens here, and the sweeper makes up for what fails."""
-    try:
+    with backend.sweeper_will_repeat("advance the call", call_id=call.id):
         if call.version == 1:
             log_call(backend, "call started", call)
         if call.is_over:
             log_call(backend, "call ended", call)
-        if call.is_over and call.batch_id:
-            wake_batch(backend, call.batch_id, call.tenant)
+            for batch_id in filter(None, (call.batch_id, *call.joined_by)):
+                wake_batch(backend, batch_id, call.tenant)
         advance(backend, call)
-    except AWS_ERRORS:
-        backend.log.exception("could not advance the call; the sweeper will", call_id=call.id)
 
 
 def advance(backend: Backend, call: Call) -> None:
     """Do whatever the call's state asks for next. It is safe to repeat, which is all that recovery needs."""
     now = backend.now()
+    is_freshly_decided = not call.claims and not call.nudges
     if call.deadline is not None and now >= call.deadline:
         commit(backend, call, partial(steps.time_out, now=now))
     elif call.state is State.AWAITING_APPROVAL:
         _start_workflow(backend, call)
-    elif call.approval and not call.claims and not call.nudges:
-        # Freshly decided. If the token is still on its way, whoever gets it hands the decision over.
+    elif call.state is State.AWAITING_CONNECTION:
+        if is_freshly_decided and call.approval and call.approval.task_token:
+            hand_over(backend, call, call.approval.task_token)
+        if backend.connections.accounts.live(call.origin.caller, call.parked_on or ""):
+            commit(backend, call, partial(steps.release, now=now))
+    elif is_freshly_decided and call.approval and call.parked_at is None:
+        # If the token is still on its way, whoever gets it hands the decision over.
         if call.approval.task_token:
             hand_over(backend, call, call.approval.task_token)
     elif call.state is State.QUEUED:
@@ -63,10 +65,8 @@ def hand_over(backend: Backend, call: Call, token: str) -> None:
 
 
 def wake_batch(backend: Backend, batch_id: str, tenant: str) -> None:
-    try:
+    with backend.sweeper_will_repeat("wake the batch", batch_id=batch_id):
         backend.execution_queue.send(AdvanceBatch(batch_id=batch_id), group=tenant)
-    except AWS_ERRORS:
-        backend.log.exception("could not wake the batch; the sweeper will", batch_id=batch_id)
 
 
 def _start_workflow(backend: Backend, call: Call) -> None:

@@ -58,6 +58,28 @@ class CallHook(BaseModel):
     message_id: str
 
 
+class PollWait(BaseModel):
+    kind: Literal["poll_wait"] = "poll_wait"
+    wait_id: str
+    number: int
+
+
+class PollDevice(BaseModel):
+    kind: Literal["poll_device"] = "poll_device"
+    link_id: str
+    number: int
+
+
+class ReleaseCalls(BaseModel):
+    kind: Literal["release"] = "release"
+    account_id: str
+
+
+class RevokeTokens(BaseModel):
+    kind: Literal["revoke"] = "revoke"
+    account_id: str
+
+
 _QUIET = ConfigDict(hide_input_in_errors=True)
 EXECUTION: TypeAdapter[RunCall | AdvanceBatch | ReadCatalog] = TypeAdapter(
     Annotated[RunCall | AdvanceBatch | ReadCatalog, Field(discriminator="kind")], config=_QUIET
@@ -67,4 +89,7 @@ APPROVAL: TypeAdapter[StoreToken | Expire] = TypeAdapter(
 )
 NOTIFICATION: TypeAdapter[ShowInSlack | CallHook] = TypeAdapter(
     Annotated[ShowInSlack | CallHook, Field(discriminator="kind")], config=_QUIET
+)
+CONNECTION: TypeAdapter[PollWait | PollDevice | ReleaseCalls | RevokeTokens] = TypeAdapter(
+    Annotated[PollWait | PollDevice | ReleaseCalls | RevokeTokens, Field(discriminator="kind")], config=_QUIET
 )

@@ -1,6 +1,7 @@
-"""What an admin does in an incident: suspend calls, settle an unknown one, close a breaker."""
+"""What an admin does in an incident: suspend calls, settle an unknown one, close a breaker, offboard a user."""
 
 from callgate.domain import steps
+from callgate.domain.accounts import Account
 from callgate.domain.breaker import Breaker
 from callgate.domain.call import Call
 from callgate.domain.errors import Code, Refusal
@@ -8,11 +9,11 @@ from callgate.domain.identity import Identity
 from callgate.domain.limits import SECOND
 from callgate.domain.suspension import Scope, Suspension
 from callgate.domain.transitions import State
-from callgate.services import lifecycle, snapshot
+from callgate.services import accounts, lifecycle, snapshot
 from callgate.services.backend import Backend
 from callgate.services.cancellation import cancel
 
-_WAITING = (State.AWAITING_APPROVAL, State.QUEUED)
+_WAITING = (State.AWAITING_APPROVAL, State.AWAITING_CONNECTION, State.QUEUED)
 _TIME_TO_CANCEL = 10 * SECOND  # of an API request's 30; the sweeper does the rest
 
 
@@ -72,3 +73,16 @@ def reset_breaker(backend: Backend, admin: Identity, server: str) -> Breaker:
     now = backend.now()
     breaker = backend.breakers.of(server, now)
     return backend.breakers.change(breaker, lambda latest: latest.reset(admin.name, now)) or breaker
+
+
+def disconnect(backend: Backend, admin: Identity, account_id: str) -> Account:
+    account = backend.connections.accounts.get(account_id) if account_id.startswith("account_") else None
+    if account is None or not accounts.disconnect(backend, account, admin.name):
+        raise Refusal(Code.NOT_FOUND, "There is no such account connected.")
+    return account
+
+
+def offboard(backend: Backend, admin: Identity, user: str) -> tuple[Suspension, list[Account]]:
+    suspension = suspend(backend, admin, "user", user, reason="offboarded", cancel_pending=True)
+    theirs = list(backend.connections.accounts.of_user(user))
+    return suspension, [account for account in theirs if accounts.disconnect(backend, account, admin.name)]

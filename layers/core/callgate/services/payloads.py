@@ -1,6 +1,7 @@
 """A call's arguments and result: stored, read back, and made fit for other eyes."""
 
 import json
+from functools import cached_property
 from typing import Any
 
 from callgate.domain.audit import omitted
@@ -42,17 +43,25 @@ class Sanitized:
         args: JsonObject = self.redactor.redact(self.real_args)
         return args
 
+    @cached_property
+    def _real_result(self) -> JsonObject | None:
+        """None also for one that is too large to be looked into."""
+        payload = self._call.outcome.result if self._call.outcome else None
+        return load(self._backend, payload) if payload and payload.size <= MAX_INLINE_RESULT_BYTES else None
+
+    @cached_property
+    def secrets(self) -> set[str]:
+        """Those of the result too: a tool often says the same twice, as a field and in a sentence."""
+        return self.redactor.secrets_in(
+            [self.real_args, load(self._backend, self._call.continuation), self._real_result]
+        )
+
     @property
     def result(self) -> Any:
-        payload = self._call.outcome.result if self._call.outcome else None
-        if payload is None:
-            return None
-        if payload.size > MAX_INLINE_RESULT_BYTES:
-            return omitted(payload.size)
-        result = load(self._backend, payload)
-        # A tool often says the same twice, as a field and in a sentence.
-        return scrub(self.redactor.redact(result), self.redactor.secrets_in([self.real_args, result]))
+        if self._real_result is not None:
+            return scrub(self.redactor.redact(self._real_result), self.secrets)
+        return omitted(self._call.outcome.result.size) if self._call.outcome and self._call.outcome.result else None
 
     def text(self, text: str | None) -> str | None:
-        cleaned: str | None = scrub(self.redactor.redact(text), self.redactor.secrets_in(self.real_args))
+        cleaned: str | None = text and scrub(self.redactor.redact(text), self.secrets)
         return cleaned

@@ -22,7 +22,7 @@ def publish(backend: Backend, record: Record, events: Sequence[Event]) -> None:
     if not events:
         return
     # Notifications first: being logged takes an event off its record, and after that nothing would resend them.
-    if isinstance(record, Call) and record.approval:
+    if isinstance(record, Call) and record.has_waited:
         for target, notification in _notifications(backend, record, events):
             backend.notification_queue.send(notification, group=f"{record.id}/{digest(target)}")
     chain = chain_for(record.tenant, record.id, backend.snapshots.current().config.audit.chains)
@@ -34,7 +34,7 @@ def _notifications(
 ) -> Iterator[tuple[str, CallHook | ShowInSlack]]:
     snapshot = backend.snapshots.at_least(call.config_version)
     config, version = snapshot.config, snapshot.version
-    if config.slack and config.slack.serves(call.tenant):
+    if call.approval and config.slack and config.slack.serves(call.tenant):
         yield "slack", ShowInSlack(call_id=call.id, config_version=version)
     for event, topic in [(each, topic) for each in events for topic in each.topics]:
         for hook in config.policy.webhook:

@@ -24,6 +24,7 @@ Status = Literal["staged", "queued", "running", "completed", "failed"]
 
 _STATUS: dict[State, Status] = {
     State.AWAITING_APPROVAL: "staged",
+    State.AWAITING_CONNECTION: "staged",
     State.QUEUED: "queued",
     State.RUNNING: "running",
     State.SUCCEEDED: "completed",
@@ -62,10 +63,10 @@ def tool_calls(
     proposals = backend.staging.in_session(origin.session_key, after, page_size)
     proposed = (entry for each in proposals for entry in _entries(backend, each) if entry[0] > (after or ""))
     for position, group in groupby(heapq.merge(calls, proposed, key=itemgetter(0)), key=itemgetter(0)):
-        yield position, _shown(backend, position, [entry for _, entry in group])
+        yield position, _shown(backend, origin, position, [entry for _, entry in group])
 
 
-def _shown(backend: Backend, position: str, entries: list[Call | str | ToolCall]) -> ToolCall | None:
+def _shown(backend: Backend, origin: Origin, position: str, entries: list[Call | str | ToolCall]) -> ToolCall | None:
     call = next((each for each in entries if isinstance(each, Call)), None)
     if call is None:
         [entry] = entries
@@ -73,8 +74,11 @@ def _shown(backend: Backend, position: str, entries: list[Call | str | ToolCall]
             return entry
         # It was promoted after the calls were read, or their index lags. Hiding it would skip it for good.
         call = backend.calls.get(str(entry))
-    is_here = call is not None and call.position == position and call.exists(backend.now())
-    return of_call(backend, call) if call and is_here else None
+    if call is None or not call.exists(backend.now()):
+        return None
+    if call.origin.session_key != origin.session_key:  # dedupeOn joined it, and this is its only place here
+        return of_call(backend, call).model_copy(update={"session_id": origin.session_id})
+    return of_call(backend, call) if call.position == position else None
 
 
 def _entries(backend: Backend, proposal: Staged | Batch) -> Iterator[_Entry]:

@@ -17,6 +17,7 @@ from callgate.domain.config_types import Purpose
 from callgate.domain.errors import Code, Refusal
 from callgate.domain.identity import Identity
 from callgate.domain.jsontext import BadJson, JsonObject, parse_strict
+from callgate.domain.visible import visible
 from callgate.services import approvals, views
 from callgate.services.backend import Backend
 
@@ -130,7 +131,7 @@ def _submitted(backend: Backend, config: Config, interaction: _Interaction, moda
         elif modal.callback_id == Action.EDIT:
             approvals.approve(backend, person, approval_id, modified_args=_arguments(text), args_digest=seen_digest)
     except Refusal as refusal:
-        return {"response_action": "errors", "errors": {INPUT: slack_blocks.visible(refusal.failure.message)[:500]}}
+        return {"response_action": "errors", "errors": {INPUT: visible(refusal.failure.message)[:500]}}
     return None
 
 

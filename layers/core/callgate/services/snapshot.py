@@ -32,6 +32,7 @@ class Snapshots:
         self._blobs = blobs
         self._now = now
         self._latest: Snapshot | None = None
+        self.gave_up_on: dict[str, int] = {}  # when this instance last waited in vain for a server's first catalog
         # A document's name is the hash of its content, so these never go stale.
         self._config = lru_cache(maxsize=2)(self._read_config)
         self._catalog = lru_cache(maxsize=256)(self._read_catalog)

@@ -57,9 +57,7 @@ def _already(backend: Backend, origin: Origin, proposed: Proposed, row: Staged |
     """What this tool_call_ref already stands for: a row, or a call that was dispatched or made directly."""
     target, args = backend.snapshots.current().config.target(proposed.capability_id), distilling.split(proposed.args)[0]
     if row and row.exists(backend.now()):
-        if row.fingerprint != digest(proposed.capability_id, proposed.args):
-            message = f"{proposed.tool_call_ref} is staged with another tool or other arguments."
-            raise Refusal(Code.IDEMPOTENCY_CONFLICT, message)
+        row.check_same(target, args)
         return (backend.calls.get(row.call_id) if row.call_id else None) or row
     key = key_for(origin, target, args, tool_call_ref=proposed.tool_call_ref)
     holder = keyed.repeated(backend, key, held) if key and (held := backend.keys.get(key)) else None
@@ -67,7 +65,7 @@ def _already(backend: Backend, origin: Origin, proposed: Proposed, row: Staged |
 
 
 def _new_row(backend: Backend, origin: Origin, proposed: Proposed, position: str) -> Staged:
-    now = backend.now()
+    config, now = backend.snapshots.current().config, backend.now()
     return Staged(
         id=staged_id(origin, proposed.tool_call_ref),
         created_at=now,
@@ -76,8 +74,8 @@ def _new_row(backend: Backend, origin: Origin, proposed: Proposed, position: str
         tool_call_ref=proposed.tool_call_ref,
         capability_id=proposed.capability_id,
         arguments=backend.blobs.store(encode(proposed.args)),
-        fingerprint=digest(proposed.capability_id, proposed.args),
-        redact_keys=backend.snapshots.current().config.policy.redact_keys,
+        fingerprint=digest(config.target(proposed.capability_id).id, distilling.split(proposed.args)[0]),
+        redact_keys=config.policy.redact_keys,
         position=position,
     )
 

@@ -5,12 +5,15 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from callgate.domain.accounts import Account
 from callgate.domain.batch import Batch
 from callgate.domain.call import Call
+from callgate.domain.connection_waits import Wait
 from callgate.domain.errors import Refusal
+from callgate.domain.links import Link
 from callgate.domain.record import Record
 from callgate.domain.suspension import Suspension
-from callgate.services import catalog, lifecycle, on_call, relay
+from callgate.services import accounts, catalog, connection_poller, connections, lifecycle, on_call, relay
 from callgate.services.backend import Backend
 from callgate.store.records import Records
 
@@ -44,12 +47,23 @@ def _recover(backend: Backend, record_id: str) -> bool:
         if record is None:
             return False
         relay.publish(backend, record, record.outbox)
-        if isinstance(record, Call):
-            lifecycle.advance(backend, record)
-        elif isinstance(record, Batch):
-            lifecycle.wake_batch(backend, record.id, record.origin.caller.tenant)
-        elif isinstance(record, Suspension):
-            on_call.cancel_covered(backend, record)
+        _advance(backend, record)
     except Exception:
         backend.log.exception("could not recover a record", record_id=record_id)
     return True
+
+
+def _advance(backend: Backend, record: Record) -> None:
+    match record:
+        case Call():
+            lifecycle.advance(backend, record)
+        case Batch():
+            lifecycle.wake_batch(backend, record.id, record.origin.caller.tenant)
+        case Suspension():
+            on_call.cancel_covered(backend, record)
+        case Account():
+            accounts.ask_to_revoke(backend, record)
+        case Wait():
+            connections.schedule_poll(backend, record)
+        case Link():
+            connection_poller.schedule_device_poll(backend, record)

@@ -32,6 +32,7 @@ def approval_view(backend: Backend, call: Call) -> ApprovalView:
         **_common(call, sanitized),
         id=call.approval_id,
         sanitized_input=sanitized.redactor.redact(payloads.load(backend, call.continuation)) or None,
+        has_carried_secrets=call.secret_values is not None,
         args_digest=call.arguments.digest,
         status=approval.status,
         requirements=list(approval.requirements),

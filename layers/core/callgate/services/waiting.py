@@ -1,15 +1,21 @@
-"""A caller's own calls and batches: reading one, and waiting for it to end."""
+"""A caller's own calls, batches and waits: reading one, and waiting for it to end."""
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeVar
 
 from callgate.aws.clients import AWS_ERRORS
+from callgate.domain.batch import Batch
+from callgate.domain.call import Call
+from callgate.domain.connection_waits import Wait
 from callgate.domain.errors import Code, Refusal
 from callgate.domain.identity import Caller
 from callgate.domain.limits import SECOND
 from callgate.services.backend import Backend
-from callgate.services.keyed import H
 from callgate.store.records import Records
+
+H = TypeVar("H", Call, Batch, Wait)
 
 _SHORTEST_PAUSE = 20
 _LONGEST_PAUSE = SECOND // 2
@@ -27,10 +33,10 @@ def own(backend: Backend, records: Records[H], caller: Caller, record_id: str) -
     return found
 
 
-def wait_for_end(backend: Backend, record: H, until: int) -> H:
-    """The call or batch as it is when it ends, or at `until`."""
+def wait_for_end(backend: Backend, record: H, until: int, or_else: Callable[[H], bool] = lambda _: False) -> H:
+    """The record as it is when it ends, when `or_else` holds, or at `until`."""
     started = backend.now()
-    while not record.is_over and (now := backend.now()) < until:
+    while not record.is_over and not or_else(record) and (now := backend.now()) < until:
         # Each pause is a share of the time waited, which bounds both the added delay and the number of reads.
         time.sleep(min(max((now - started) // 4, _SHORTEST_PAUSE), _LONGEST_PAUSE, until - now) / SECOND)
         with suppress(*AWS_ERRORS):  # the work goes on whether or not we can see it

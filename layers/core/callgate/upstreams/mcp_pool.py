@@ -63,7 +63,7 @@ class _Held:
 
 
 class McpPool:
-    """A session is shared only by calls with the very same URL and headers."""
+    """A session is shared only by calls with the very same account, URL and headers."""
 
     def __init__(self) -> None:
         self._held: dict[str, _Held] = {}
@@ -81,8 +81,8 @@ class McpPool:
         """A session that is ready for a call. No call has been sent if this fails."""
         return self._start(self._connect(endpoint)).result()
 
-    def list_tools(self, endpoint: Endpoint) -> list[JsonObject]:
-        return self._start(self._list_tools(endpoint)).result()
+    def list_tools(self, session: McpSession) -> list[JsonObject]:
+        return self._start(self._list_tools(session)).result()
 
     def call(self, session: McpSession, call: ToolCall, is_cancelled: Callable[[], bool]) -> JsonObject:
         """Send a call, once. `is_cancelled` is asked for as long as the upstream is at work."""
@@ -100,7 +100,7 @@ class McpPool:
         return asyncio.run_coroutine_threadsafe(work, self._loop)
 
     async def _connect(self, endpoint: Endpoint) -> McpSession:
-        key = digest(endpoint.server, endpoint.url, endpoint.headers)
+        key = digest(endpoint.server, endpoint.account, endpoint.url, endpoint.headers)
         held = self._held.pop(key, None)
         if held is not None and not await _still_works(held):
             held.close()
@@ -113,21 +113,22 @@ class McpPool:
             held.close()
             refused_us = held.wire.last_status in (401, 403)
             reason = describe(error, held.wire.last_status)
-            raise unreachable(endpoint.server, reason, Health.UNTOLD if refused_us else Health.BAD) from None
+            failure = unreachable(endpoint.server, reason, Health.UNTOLD if refused_us else Health.BAD)
+            failure.is_unauthorized = held.wire.last_status == 401
+            raise failure from None
         self._held[key] = held
         if len(self._held) > _MAX_SESSIONS:
             self._held.pop(next(iter(self._held))).close()
         return session
 
-    async def _list_tools(self, endpoint: Endpoint) -> list[JsonObject]:
-        session = await self._connect(endpoint)
+    async def _list_tools(self, session: McpSession) -> list[JsonObject]:
         try:
             with anyio.fail_after(_LIST_TIMEOUT_SECS):
                 return await session.list_tools()
         except UpstreamFailure:
             raise
         except Exception as error:  # noqa: BLE001  (as above)
-            raise unreachable(endpoint.server, describe(error, session.last_status)) from None
+            raise unreachable(session.server, describe(error, session.last_status)) from None
 
 
 async def _new_scope() -> anyio.CancelScope:

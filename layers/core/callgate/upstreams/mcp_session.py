@@ -37,6 +37,7 @@ class Endpoint:
     server: str
     url: str = field(repr=False)
     headers: dict[str, str] = field(repr=False)
+    account: str | None = None  # whose token is in the headers
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,9 @@ def too_large() -> UpstreamFailure:
 
 
 class McpSession:
-    def __init__(self, server: str, session: ClientSession, wire: Wire) -> None:
-        self._server = server
+    def __init__(self, endpoint: Endpoint, session: ClientSession, wire: Wire) -> None:
+        self.server = endpoint.server
+        self._has_user_token = endpoint.account is not None
         self._session = session
         self._wire = wire
         self.has_failed = False  # then it is not used again: the server may have been replaced
@@ -73,7 +75,7 @@ class McpSession:
             about_us = Implementation(name="callgate", version="1")
             async with Client(transport, client_info=about_us, cache=None, validate_tool_results=False) as client:
                 # The session and not the client, whose call_tool sends a call again after some errors.
-                yield cls(endpoint.server, client.session, wire)
+                yield cls(endpoint, client.session, wire)
 
     @property
     def last_status(self) -> int | None:
@@ -84,9 +86,11 @@ class McpSession:
         return self._session.protocol_version in MODERN_PROTOCOL_VERSIONS
 
     async def check(self) -> None:
-        """Make sure that the server still knows this session. To learn otherwise from a call would leave it unknown."""
+        """Make sure that the server still takes this session and token. A call that found out would be unknown."""
         if not self._is_sessionless:
             await self._session.send_request(PingRequest(), _RAW)
+        elif self._has_user_token:
+            await self._session.send_discover(self._session.protocol_version or "")
 
     async def list_tools(self) -> list[JsonObject]:
         tools: dict[str, JsonObject] = {}
@@ -97,7 +101,7 @@ class McpSession:
             if page.get("nextCursor") in (None, "", params.get("cursor")):
                 return list(tools.values())
             params = {"cursor": page["nextCursor"]}
-        raise unreachable(self._server, "its list of tools does not end")
+        raise unreachable(self.server, "its list of tools does not end")
 
     async def call(self, call: ToolCall, exchange: Exchange, scope: anyio.CancelScope) -> JsonObject | None:
         """Send the call once. None if `scope` was cancelled, in which case the server has been told."""
@@ -122,18 +126,20 @@ class McpSession:
         if scope.cancel_called:
             return None
         if not exchange.sent:
-            raise unreachable(self._server, f"no connection within {call.timeout_ms} ms")
-        message = f"{self._server} did not answer within {call.timeout_ms} ms. The call may have taken effect."
+            raise unreachable(self.server, f"no connection within {call.timeout_ms} ms")
+        message = f"{self.server} did not answer within {call.timeout_ms} ms. The call may have taken effect."
         raise UpstreamFailure(Code.UPSTREAM_TIMEOUT, message, Reach.UNKNOWN, Health.BAD)
 
     def _failure(self, error: Exception, exchange: Exchange) -> UpstreamFailure:
         if not exchange.sent:
-            return unreachable(self._server, describe(error, None))
+            return unreachable(self.server, describe(error, None))
         if exchange.too_large:
             return too_large()
         is_down = isinstance(error, ConnectionClosedError) or (exchange.status or 0) >= 500
-        message = f"{self._server} gave no result: {describe(error, exchange.status)}. The call may have taken effect."
-        return UpstreamFailure(Code.UPSTREAM_ERROR, message, Reach.UNKNOWN, Health.BAD if is_down else Health.UNTOLD)
+        message = f"{self.server} gave no result: {describe(error, exchange.status)}. The call may have taken effect."
+        failure = UpstreamFailure(Code.UPSTREAM_ERROR, message, Reach.UNKNOWN, Health.BAD if is_down else Health.UNTOLD)
+        failure.is_unauthorized = exchange.status == 401
+        return failure
 
 
 def describe(error: BaseException, status: int | None) -> str:

@@ -1,14 +1,16 @@
 """Verifying tokens against an OpenID provider's published keys."""
 
 import json
+from contextlib import suppress
 from functools import cached_property
 
 import jwt
-import urllib3
 
+from callgate.domain import oauth
 from callgate.domain.config_channels import secure_url
 from callgate.domain.errors import Code, Refusal
 from callgate.domain.jsontext import JsonObject
+from callgate.upstreams.oauth import ProviderError, fetch
 
 # Asymmetric only: with HS256, the provider's public key would be the secret.
 _ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
@@ -48,16 +50,34 @@ class Provider:
             return keys[0]
         return self._keys.get_signing_key(key_id or "")
 
+    def for_sign_in(self) -> oauth.Provider:
+        return oauth.Provider(
+            issuer=self._issuer,
+            authorize_url=self._address("authorization_endpoint"),
+            token_url=self._address("token_endpoint"),
+        )
+
     @cached_property
     def _keys(self) -> jwt.PyJWKClient:
-        address = f"{self._issuer.rstrip('/')}/.well-known/openid-configuration"
-        try:
-            metadata = urllib3.request("GET", address, timeout=_TIMEOUT_SECS, retries=False, redirect=False).json()
-            if metadata["issuer"] != self._issuer:
-                raise Refusal(Code.NOT_READY, "The identity provider names an issuer other than oidc.issuer.")
-            keys_url = secure_url(metadata["jwks_uri"])
-        except (urllib3.exceptions.HTTPError, ValueError, LookupError, TypeError):
-            raise Refusal(Code.NOT_READY, "The identity provider's metadata could not be fetched.") from None
         return jwt.PyJWKClient(
-            keys_url, lifespan=_KEYS_CACHED_SECS, timeout=_TIMEOUT_SECS, cooldown_duration=_REFETCH_PAUSE_SECS
+            self._address("jwks_uri"),
+            lifespan=_KEYS_CACHED_SECS,
+            timeout=_TIMEOUT_SECS,
+            cooldown_duration=_REFETCH_PAUSE_SECS,
         )
+
+    def _address(self, name: str) -> str:
+        try:
+            return secure_url(str(self._metadata.get(name)))
+        except ValueError:
+            raise Refusal(Code.NOT_READY, f"The identity provider's metadata has no usable {name}.") from None
+
+    @cached_property
+    def _metadata(self) -> JsonObject:
+        with suppress(ProviderError):
+            _, metadata = fetch(
+                "GET", f"{self._issuer.rstrip('/')}/.well-known/openid-configuration", must_be_public=False
+            )
+            if metadata.get("issuer") == self._issuer:
+                return metadata
+        raise Refusal(Code.NOT_READY, "The identity provider's metadata could not be fetched, or names another issuer.")

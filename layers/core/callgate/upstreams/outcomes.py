@@ -9,6 +9,7 @@ class UpstreamFailure(Exception):
         super().__init__(message)
         self.failure = Failure(code=code, message=message, reach=reach)
         self.health = health
+        self.is_unauthorized = False  # it was a 401
 
 
 def unreachable(server: str, reason: str, health: Health = Health.BAD) -> UpstreamFailure:

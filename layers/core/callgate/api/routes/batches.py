@@ -97,7 +97,7 @@ def _answer(backend: Backend, batch: Batch, is_repeat: bool) -> Reply:
     results, room = [], MAX_INLINE_RESULT_BYTES
     for step, taken in zip(batch.steps, batch.progress, strict=False):
         call = calls[taken.call_id] if taken.call_id else None
-        result = _result(step, call, call.failure if call else taken.refusal)
+        result = _result(step, call, _failure_of(call) if call else taken.refusal)
         if call:
             edit = edit_of(backend, call)
             view = distilling.split(arguments[step.id])[1]
@@ -114,6 +114,13 @@ def _answer(backend: Backend, batch: Batch, is_repeat: bool) -> Reply:
         results=results,
     )
     return Reply(body, 200, replay_headers(is_repeat))
+
+
+def _failure_of(call: Call) -> Failure | None:
+    if call.failure or call.has_done_its_work:
+        return call.failure
+    message = "The tool asked for input, which a batch cannot give. Make this call on its own."
+    return Failure(code=Code.TOOL_ERROR, message=message, reach=Reach.COMPLETED)
 
 
 def _result(step: Step, call: Call | None, failure: Failure | None) -> StepResult:

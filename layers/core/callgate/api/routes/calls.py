@@ -2,17 +2,19 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, StrictBool
 
 from callgate.api.answers import Pending, answer
 from callgate.api.errors import Envelope, error_envelope
 from callgate.api.request import Request
 from callgate.api.routing import Input, Reply, Routes
 from callgate.domain import distilling
+from callgate.domain.batch import Batch
 from callgate.domain.call import Call, Context, Label
 from callgate.domain.distilling import View
 from callgate.domain.errors import Code, Failure
 from callgate.domain.identity import Role
+from callgate.domain.transitions import State
 from callgate.domain.views import OMITTED
 from callgate.services import admission, cancellation, waiting
 from callgate.services.keyed import Admitted
@@ -32,6 +34,7 @@ class CallBody(Input):
     tool_call_ref: Label | None = None
     input_responses: dict[str, Any] | None = None
     request_state: str | None = None
+    wait_for_connection: StrictBool = False
 
 
 class WaitQuery(Input):
@@ -68,15 +71,21 @@ def call_tool(request: Request, body: CallBody) -> Reply:
         args=args,
         idempotency_key=key,
         tool_call_ref=body.tool_call_ref,
+        wait_for_connection=body.wait_for_connection,
         continuation={name: value for name, value in continuation.items() if value is not None},
     )
     return held_answer(request, admission.admit(request.backend, call_request), view)
 
 
+def _needs_its_link_shown(call: Call) -> bool:
+    """Nobody can connect an account while the request that would bring them the link is being held."""
+    return call.state is State.AWAITING_CONNECTION and call.approval is None
+
+
 def held_answer(request: Request, admitted: Admitted[Call], view: View) -> Reply:
     request.call_id = admitted.record.id
-    call = waiting.wait_for_end(request.backend, admitted.record, request.wait_until())
-    return answer(request.backend, call, view, is_repeat=admitted.is_repeat)
+    call = waiting.wait_for_end(request.backend, admitted.record, request.wait_until(), or_else=_needs_its_link_shown)
+    return answer(request, call, view, is_repeat=admitted.is_repeat)
 
 
 @routes.get("/v1/calls/{call_id}", Role.AGENT, {200: Envelope, 202: Pending})
@@ -85,15 +94,15 @@ def get_call(request: Request, call_id: str, query: CallQuery) -> Reply:
     call = waiting.own(request.backend, request.backend.calls, request.caller, call_id)
     request.call_id = call.id
     call = waiting.wait_for_end(request.backend, call, request.wait_until(query.wait, default=0))
-    return answer(request.backend, call, query)
+    return answer(request, call, query)
 
 
 @routes.post("/v1/operations/{operation_id}/cancel", Role.AGENT, {200: Cancelled, 404: NotCancelled})
 def cancel(request: Request, operation_id: str) -> Reply:
-    """Cancel a call or a batch by its id, or every unfinished one with this request id."""
+    """Cancel a call, a batch or a wait for accounts by its id, or every unfinished one with this request id."""
     if cancelled := cancellation.cancel_own(request.backend, request.caller, operation_id):
         call_ids = [each.id for each in cancelled if isinstance(each, Call)]
-        batch_ids = [each.id for each in cancelled if not isinstance(each, Call)]
+        batch_ids = [each.id for each in cancelled if isinstance(each, Batch)]
         return Reply(
             Cancelled(request_id=cancelled[0].origin.request_id, call_ids=call_ids, batch_ids=batch_ids or None)
         )

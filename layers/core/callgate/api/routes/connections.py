@@ -1,0 +1,132 @@
+"""An agent's route for its user's accounts. Its notes are written for a model to act on."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+from callgate.api.request import Request
+from callgate.api.routes.calls import WaitQuery
+from callgate.api.routing import Input, Reply, Routes
+from callgate.domain.call import Context, Label
+from callgate.domain.config_types import OneOrMore
+from callgate.domain.connection_waits import Status, Wait
+from callgate.domain.errors import Code, Refusal
+from callgate.domain.identity import Role
+from callgate.domain.views import OMITTED
+from callgate.services import connections, waiting
+from callgate.services.connections import Offer
+
+routes = Routes()
+
+_ACTIONS = ("status", "connect", "reconnect", "wait")
+_ASK_THE_USER = "Ask the user whether to keep waiting, to go on without it, or to get new links."
+
+
+class ConnectionsBody(Input):
+    action: str | None = Field(default=None, description="status (the default), connect, reconnect or wait.")
+    connectors: Annotated[list[str] | None, OneOrMore] = Field(default=None, description="A list, or one name.")
+    timeout_seconds: Any = Field(default=None, description="For wait: 5 to 180, and 120 by default.")
+    session_id: Label | None = None
+    request_id: Label | None = None
+    context: Context | None = None
+
+
+class Standing(BaseModel):
+    connector: str
+    connected: bool
+
+
+class Result(BaseModel):
+    connector: str
+    status: Literal["active", "pending"]
+    connect_url: str | None = OMITTED
+    note: str
+    instruction: str | None = OMITTED
+
+
+class ConnectionsAnswer(BaseModel):
+    """`status` gives connectors and hint; `connect` and `reconnect`, results and summary; `wait`, the rest."""
+
+    ok: Literal[True] = True
+    status: Status | None = OMITTED
+    connectors: list[Standing] | None = OMITTED
+    hint: str | None = OMITTED
+    results: list[Result] | None = OMITTED
+    summary: str | None = OMITTED
+    pending: list[str] | None = OMITTED
+    note: str | None = OMITTED
+    timeout_note: str | None = OMITTED
+
+
+_ANSWERS: dict[int, type[BaseModel] | None] = {200: ConnectionsAnswer, 202: ConnectionsAnswer}
+
+
+@routes.post("/v1/connections", Role.AGENT, _ANSWERS)
+def manage_connections(request: Request, body: ConnectionsBody) -> Reply:
+    """See which of the user's accounts are connected, get links to connect them, or wait until they are."""
+    backend, origin = request.backend, request.origin(body.context, body.session_id)
+    if (action := (body.action or "status").strip().lower()) not in _ACTIONS:
+        message = (
+            f"The action must be one of {', '.join(_ACTIONS)}. To disconnect an account, the user must ask an admin."
+        )
+        raise Refusal(Code.INVALID_ARGS, message)
+    names = connections.named(backend, body.connectors or [], is_required=action != "status")
+    if action == "status":
+        missing = connections.not_connected(backend, origin.caller, names)
+        hint = (
+            'To connect one, use the action "connect" and show the user its link.' if missing else "All are connected."
+        )
+        return Reply(ConnectionsAnswer(connectors=_standings(names, missing), hint=hint))
+    if action == "wait":
+        wait = connections.start_wait(backend, origin, names, body.timeout_seconds)
+        return _waited(waiting.wait_for_end(backend, wait, request.wait_until()) if wait.version else wait)
+    offers = connections.offer(backend, origin, names, request.base_url, always=action == "reconnect")
+    return Reply(ConnectionsAnswer(results=[_result(each) for each in offers], summary=_summary(offers)))
+
+
+@routes.get("/v1/connections/waits/{wait_id}", Role.AGENT, _ANSWERS)
+def go_on_waiting(request: Request, wait_id: str, query: WaitQuery) -> Reply:
+    """Go on with a wait that outlasted its request, within the same budget."""
+    wait = waiting.own(request.backend, request.backend.connections.waits, request.caller, wait_id)
+    return _waited(waiting.wait_for_end(request.backend, wait, request.wait_until(query.wait)))
+
+
+def _standings(names: list[str] | tuple[str, ...], missing: list[str] | tuple[str, ...]) -> list[Standing]:
+    return [Standing(connector=name, connected=name not in missing) for name in names]
+
+
+def _result(offer: Offer) -> Result:
+    note = "Show the user this link exactly as it is, and do not open it yourself. It works once, for 10 minutes."
+    return Result(
+        connector=offer.connector,
+        status="pending" if offer.url else "active",
+        connect_url=offer.url,
+        note=note if offer.url else "It is connected already. Go on with the task.",
+        instruction=offer.instruction,
+    )
+
+
+def _summary(offers: list[Offer]) -> str:
+    if linked := [each.connector for each in offers if each.url]:
+        return f'Show the user the link for {", ".join(linked)} now. After that, use the action "wait".'
+    return "Everything is connected. Go on with the task."
+
+
+def _waited(wait: Wait) -> Reply:
+    goes_on, missing = bool(wait.version) and not wait.is_over, ", ".join(wait.pending)
+    notes = {
+        "connected": "Everything is connected. Go on with the task.",
+        "timeout": f"The wait is over, and {missing} is not connected. {_ASK_THE_USER}",
+        "interrupted": f"The wait was interrupted, and {missing} is not connected. {_ASK_THE_USER}",
+        "pending": f"Still waiting for {missing}. GET the Location to go on."
+        if goes_on
+        else "Show the user the link first, and then wait again.",
+    }
+    body = ConnectionsAnswer(
+        status=wait.status,
+        connectors=_standings(wait.connectors, wait.pending),
+        pending=list(wait.pending),
+        note=notes[wait.status],
+        timeout_note=wait.timeout_note,
+    )
+    return Reply(body, 202, {"Location": f"/v1/connections/waits/{wait.id}"}) if goes_on else Reply(body)

@@ -1,0 +1,81 @@
+"""A user's access token, refreshed by one worker at a time."""
+
+import secrets
+import time
+from dataclasses import dataclass, field
+
+from callgate.domain.accounts import Account, Grant, connection_required
+from callgate.domain.breaker import Health
+from callgate.domain.call import Claim
+from callgate.domain.identity import Caller
+from callgate.domain.limits import SECOND
+from callgate.services import accounts
+from callgate.services.backend import Backend, insist
+from callgate.upstreams import oauth
+from callgate.upstreams.oauth import ProviderError
+from callgate.upstreams.outcomes import UpstreamFailure, unreachable
+
+# Outlasts connecting, reading and storing the answer, so that it lapses only if the worker is gone.
+_LEASE = (2 * oauth.TIMEOUT_SECS + 10) * SECOND
+_PATIENCE = 8 * SECOND
+_POLL_SECS = 0.1
+# RFC 6749's word for a grant that is gone, and GitHub's. Any other error may pass, or be our configuration's fault.
+_GRANT_IS_GONE = ("invalid_grant", "bad_refresh_token")
+
+
+@dataclass(frozen=True)
+class Access:
+    account: Account
+    grant: Grant
+    token: str = field(repr=False)
+
+
+def access_of(backend: Backend, owner: Caller, connector: str, *, refused: Grant | None = None) -> Access:
+    """A token that is believed good. `refused` is one that an upstream has just turned down."""
+    give_up_at, has_waited = backend.now() + _PATIENCE, False
+    first_seen = None
+    while backend.now() < give_up_at or not has_waited:
+        account = backend.connections.accounts.live(owner, connector)
+        if account is None or (grant := account.grant) is None:
+            raise connection_required(connector)
+        first_seen = first_seen or grant
+        # One that was refreshed while we looked is taken as it is, or a very short-lived token would keep us here.
+        is_old = grant == first_seen and grant.refresh_at is not None and backend.now() >= grant.refresh_at
+        if grant != refused and not is_old:
+            return Access(account, grant, accounts.unseal(backend, account, grant).access_token)
+        has_waited = not _refresh(backend, account, grant)
+        if has_waited:
+            time.sleep(_POLL_SECS)
+    raise _provider_failed(connector, "another worker's refresh has not finished")
+
+
+def give_up(backend: Backend, account: Account, grant: Grant) -> None:
+    backend.connections.accounts.change(account, lambda latest: latest.revoked(grant, backend.now()))
+
+
+def _refresh(backend: Backend, account: Account, grant: Grant) -> bool:
+    """False if it is another worker's turn."""
+    store, refresh_token = backend.connections.accounts, accounts.unseal(backend, account, grant).refresh_token
+    if not refresh_token:
+        give_up(backend, account, grant)
+        return True
+    client = accounts.client_of(backend, account.connector, account.registration)
+    claim = Claim(id=secrets.token_hex(8), lease_until=backend.now() + _LEASE)
+    if (claimed := store.change(account, lambda latest: latest.begin_refresh(grant, claim, backend.now()))) is None:
+        return False
+    try:
+        tokens = oauth.refresh(client, refresh_token)
+    except ProviderError as error:
+        if error.code not in _GRANT_IS_GONE:
+            store.change(claimed, lambda latest: latest.end_refresh(claim, backend.now()))
+            raise _provider_failed(account.connector, str(error)) from None
+        give_up(backend, claimed, grant)
+    else:
+        # The old refresh token may be dead now, and this process holds the only copy of the new one.
+        fresh = insist(lambda: accounts.seal(backend, account.id, tokens))
+        insist(lambda: store.change(claimed, lambda latest: latest.refreshed(claimed, fresh, backend.now())))
+    return True
+
+
+def _provider_failed(connector: str, reason: str) -> UpstreamFailure:
+    return unreachable(f"the provider of {connector}", reason, Health.UNTOLD)

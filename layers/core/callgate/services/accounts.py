@@ -1,0 +1,75 @@
+"""Keeping accounts: their tokens sealed to their owner, and the client that each was issued to."""
+
+from callgate.domain.accounts import Account, Grant, account_id, connection_required
+from callgate.domain.call import Target
+from callgate.domain.config_types import Purpose
+from callgate.domain.identity import Caller
+from callgate.domain.links import Link
+from callgate.domain.oauth import Client, Provider, Tokens
+from callgate.domain.suspension import check_not_suspended
+from callgate.services import catalog
+from callgate.services.backend import Backend
+from callgate.services.messages import ReleaseCalls, RevokeTokens
+
+
+def check_may_connect(backend: Backend, owner: Caller) -> None:
+    """Or someone who was offboarded could connect again by a link from before."""
+    suspensions = [each for each in backend.snapshots.current().suspensions if each.scope != "tool"]
+    check_not_suspended(suspensions, owner, Target(id=""))
+
+
+def seal(backend: Backend, account: str, tokens: Tokens) -> Grant:
+    return Grant.of(tokens, backend.vault.seal(tokens.model_dump_json(), Purpose.TOKENS, owner=account), backend.now())
+
+
+def unseal(backend: Backend, account: Account, grant: Grant) -> Tokens:
+    # The id is worked out afresh, so that an item that was copied under another's id does not open.
+    owner = account_id(account.owner, account.connector)
+    if owner != account.id:
+        raise connection_required(account.connector)
+    return Tokens.model_validate_json(backend.vault.unseal(grant.sealed, Purpose.TOKENS, owner=owner))
+
+
+def client_of(backend: Backend, connector: str, registration_id: str | None) -> Client:
+    """Tokens go back only to the provider that issued them, even if a discovered server now names another."""
+    if registration_id and (registration := backend.connections.registrations.get(registration_id)):
+        secret = registration.client.secret
+        return registration.client.model_copy(
+            update={"secret": secret and backend.vault.unseal(secret, Purpose.OAUTH_CLIENT)}
+        )
+    settings = backend.snapshots.current().config.connectors.get(connector)
+    if registration_id or settings is None or not (settings.token_url and settings.client_id):
+        raise connection_required(connector)
+    return Client(
+        provider=Provider(**settings.model_dump(include={"token_url", "authorize_url", "device_url", "revoke_url"})),
+        id=settings.client_id,
+        secret=settings.client_secret and backend.vault.reveal(settings.client_secret, Purpose.OAUTH_CLIENT),
+        auth=settings.client_auth,
+    )
+
+
+def connect(backend: Backend, link: Link, tokens: Tokens) -> None:
+    check_may_connect(backend, link.owner)
+    accounts, now, new_id = backend.connections.accounts, backend.now(), account_id(link.owner, link.connector)
+    grant = seal(backend, new_id, tokens)
+    account = accounts.get(new_id) or Account(
+        id=new_id, created_at=now, updated_at=now, owner=link.owner, connector=link.connector
+    )
+    accounts.change(account, lambda latest: latest.connected(grant, link.registration, now))
+    with backend.sweeper_will_repeat("announce a new account"):
+        catalog.ask_to_read(backend, backend.snapshots.current().config.servers_of(link.connector))
+        backend.connection_queue.send(ReleaseCalls(account_id=new_id), group=link.owner.tenant)
+
+
+def disconnect(backend: Backend, account: Account, admin: str) -> bool:
+    """Its tokens are not used from now on, and the provider is told as soon as it can be."""
+    changed = backend.connections.accounts.change(account, lambda latest: latest.disconnected(admin, backend.now()))
+    if changed:
+        with backend.sweeper_will_repeat("ask for a revocation"):
+            ask_to_revoke(backend, changed)
+    return changed is not None
+
+
+def ask_to_revoke(backend: Backend, account: Account) -> None:
+    if account.awaits_revocation:
+        backend.connection_queue.send(RevokeTokens(account_id=account.id), group=account.tenant)

@@ -1,0 +1,82 @@
+"""The Connections table: accounts, links, waits, what sessions were shown, and registered clients."""
+
+from collections.abc import Iterator
+
+from callgate.aws.dynamo import Item, Table
+from callgate.domain.accounts import Account, account_id
+from callgate.domain.call import Origin
+from callgate.domain.connection_waits import Addressed, Wait
+from callgate.domain.identity import Caller
+from callgate.domain.jsontext import digest
+from callgate.domain.links import Link
+from callgate.domain.oauth import Registration
+from callgate.store.calls import request_key
+from callgate.store.records import R, Records
+
+
+class _ConnectionRecords(Records[R]):
+    due_shards = 4
+
+
+class Accounts(_ConnectionRecords[Account]):
+    model = Account
+
+    def _attributes(self, account: Account) -> Item:
+        return {
+            "position": self.position(account),
+            "connector_key": account.connector if account.is_live else None,
+            "user_key": digest(account.owner.user.casefold()) if account.status != "disconnected" else None,
+        }
+
+    @staticmethod
+    def position(account: Account) -> str:
+        return f"{account.created_at:015}{account.id}"
+
+    def live(self, owner: Caller, connector: str) -> Account | None:
+        account = self.get(account_id(owner, connector))
+        return account if account and account.is_live else None
+
+    def of_connectors(self, connectors: list[str], after: str | None = None, page_size: int = 100) -> Iterator[Account]:
+        """Those that are live, oldest first."""
+        return (each for each in self._listed("by_connector", connectors, after, page_size) if each.is_live)
+
+    def of_user(self, user: str, after: str | None = None) -> Iterator[Account]:
+        """In every tenant, and through every principal."""
+        return self._listed("by_user", [digest(user.casefold())], after)
+
+
+class Links(_ConnectionRecords[Link]):
+    model = Link
+
+
+class Waits(_ConnectionRecords[Wait]):
+    model = Wait
+
+    def _attributes(self, wait: Wait) -> Item:
+        key = None if wait.is_over else request_key(wait.origin.caller, wait.origin.request_id)
+        return {"position": wait.id, "request_key": key}
+
+    def unfinished(self, caller: Caller, request_id: str) -> Iterator[Wait]:
+        return self._listed("by_request", [request_key(caller, request_id)])
+
+
+class AddressedConnectors(_ConnectionRecords[Addressed]):
+    model = Addressed
+
+    def of(self, origin: Origin, connector: str, now: int) -> Addressed:
+        """One with version 0 has not been addressed."""
+        record_id = f"addressed_{digest(origin.session_key, connector)}"
+        return self.get(record_id) or Addressed(id=record_id, created_at=now, updated_at=now)
+
+
+class Registrations(_ConnectionRecords[Registration]):
+    model = Registration
+
+
+class Connections:
+    def __init__(self, table: Table) -> None:
+        self.accounts = Accounts(table)
+        self.links = Links(table)
+        self.waits = Waits(table)
+        self.addressed = AddressedConnectors(table)
+        self.registrations = Registrations(table)

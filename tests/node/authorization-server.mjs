@@ -1,0 +1,31 @@
+// oidc-provider with rotating refresh tokens. It prints its address, and lists at /issued what it has handed out.
+import { createServer } from "node:http";
+import Provider from "oidc-provider";
+
+const server = createServer();
+await new Promise((listening) => server.listen(0, "127.0.0.1", listening));
+const issuer = `http://127.0.0.1:${server.address().port}`;
+const lifetime = (client) => (client.clientName === "short-lived" ? 4 : 3600);
+const provider = new Provider(issuer, {
+  scopes: ["openid", "offline_access", "mail"],
+  rotateRefreshToken: true,
+  issueRefreshToken: () => true,
+  expiresWithSession: () => false,
+  pkce: { required: () => true },
+  ttl: { AccessToken: (_context, _token, client) => lifetime(client) },
+  features: {
+    deviceFlow: { enabled: true },
+    introspection: { enabled: true, allowedPolicy: () => true },
+    registration: { enabled: true },
+    revocation: { enabled: true },
+    resourceIndicators: { enabled: true, getResourceServerInfo: () => ({ scope: "mail", accessTokenFormat: "opaque" }) },
+  },
+});
+
+const issued = [];
+provider.on("grant.success", (context) => issued.push({ grant_type: context.oidc.params.grant_type, ...context.body }));
+const serve = provider.callback();
+server.on("request", (request, response) =>
+  request.url === "/issued" ? response.end(JSON.stringify(issued)) : serve(request, response),
+);
+console.log(`listening at ${issuer}`);

@@ -1,0 +1,73 @@
+"""A real authorization server, and a browser that fills in its forms."""
+
+import html
+import re
+import subprocess
+
+import httpx2
+
+from tests.support.node import NODE, require_node
+
+DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
+
+
+class AuthorizationServer:
+    def __enter__(self):
+        require_node()
+        command = ["node", NODE / "authorization-server.mjs"]
+        self._process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True)
+        self.url = next(line for line in self._process.stdout if line.startswith("listening")).split()[-1]
+        self._http = httpx2.Client(base_url=self.url, trust_env=False, verify=False)
+        self._inspector = self.client("http://callgate.test")
+        return self
+
+    def __exit__(self, *_):
+        self._process.kill()
+        self._process.wait()
+
+    def client(self, callgate_url, name="test"):
+        grants = ["authorization_code", "refresh_token", DEVICE_GRANT]
+        request = {"client_name": name, "redirect_uris": [f"{callgate_url}/connect/callback"], "grant_types": grants}
+        registered = self._http.post("/reg", json=request).json()
+        return {"clientId": registered["client_id"], "clientSecret": registered["client_secret"]}
+
+    def connector(self, callgate_url, name="test"):
+        addresses = {"authorizeUrl": "auth", "tokenUrl": "token", "revokeUrl": "token/revocation"}
+        return (
+            {key: f"{self.url}/{path}" for key, path in addresses.items()}
+            | self.client(callgate_url, name)
+            | {"scopes": ["openid"]}
+        )
+
+    def inspect(self, token):
+        return self._http.post(
+            "/token/introspection", data={"token": token}, auth=tuple(self._inspector.values())
+        ).json()
+
+    def revoke(self, token, connector):
+        self._http.post(
+            "/token/revocation", data={"token": token}, auth=(connector["clientId"], connector["clientSecret"])
+        )
+
+    def issued(self):
+        return self._http.get("/issued").json()
+
+
+class Browser(httpx2.Client):
+    def __init__(self, **options):
+        super().__init__(follow_redirects=True, trust_env=False, verify=False, **options)
+
+    def submit(self, page, **typed):
+        form = re.search(r"<form([^>]*)>(.*?)</form>", page.text, re.DOTALL)
+        action = re.search(r'action="([^"]*)"', form[1])
+        hidden = dict(re.findall(r'<input type="hidden" name="([^"]*)" value="([^"]*)"', form[2]))
+        return self.post(html.unescape(action[1]) if action else page.url, data=hidden | typed)
+
+    def agree(self, page, login):
+        """Sign in and consent, for as long as the authorization server asks."""
+        while re.search(r'name="(prompt|xsrf)"', page.text):
+            page = self.submit(page, login=login, password="any")
+        return page
+
+    def connect(self, link, login):
+        return self.agree(self.submit(self.get(link)), login)
