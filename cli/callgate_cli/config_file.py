@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, get_args
 
@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
 from callgate.domain.config import Config
+from callgate.domain.identity import Role
 from callgate_cli.config_syntax import ConfigError, Document, Place
 
 __all__ = ["ConfigError", "load"]
@@ -55,10 +56,19 @@ def load(file: Path, environment: Mapping[str, str]) -> tuple[Config, list[str]]
         except ValidationError as error:
             problems = _explain(error, fields)
         else:
-            if not config.principals:
-                warnings.append(document.describe((), "there are no principals, so every request will be refused"))
-            return config, warnings
+            return config, warnings + [document.describe(*each) for each in _doubts(config)]
     raise ConfigError("\n".join(document.describe(*each) for each in problems))
+
+
+def _doubts(config: Config) -> Iterator[tuple[Place, str]]:
+    """What is allowed, and yet is most likely a mistake."""
+    if not config.principals and not config.oidc:
+        yield (), "there are no principals, so every request will be refused"
+    asked_for = {*Role, *(role for rule in config.policy.rules for role in rule.approvers or ())}
+    for name, principal in config.principals.items():
+        for place, role in enumerate(principal.roles):
+            if role not in asked_for and (meant := difflib.get_close_matches(role.lower(), asked_for, n=1, cutoff=0.8)):
+                yield ("principals", name, "roles", place), f"{role} grants nothing; did you mean {meant[0]}?"
 
 
 def _drop_foreign(fields: dict[str, Any]) -> list[tuple[Place, str]]:

@@ -13,6 +13,8 @@ Place = tuple[str | int, ...]
 
 _MAX_DEPTH = 32
 _STRING_OR_COMMENT = re.compile(r'"(?:\\.|[^"\\\n])*"|(?<!:)//[^\n]*|/\*.*?\*/|\t', re.DOTALL)
+# As pasted from a web page. It looks like indentation, or like the space after a key, and is neither.
+_STRAY_NO_BREAK_SPACE = re.compile(r'^[ \t-]*("?[\w.-]+"?:)?\xa0', re.MULTILINE)
 _LOOKS_LIKE_JSON = re.compile(r'\s*(//|/\*|\{\s*("|//|/\*|\}))')
 
 
@@ -45,12 +47,16 @@ class Document:
     def _read(self) -> str:
         try:
             raw = self._file.read_bytes()
-            return raw.decode(json.detect_encoding(raw))
+            text = raw.decode(json.detect_encoding(raw))
         except OSError as error:
             raise ConfigError(f"{self._file}: {error.strerror}") from None
         except UnicodeDecodeError as error:
             line = raw.count(b"\n", 0, error.start) + 1
             raise ConfigError(f"{self._file}:{line}: this is not UTF-8 or UTF-16; save the file as UTF-8") from None
+        if stray := _STRAY_NO_BREAK_SPACE.search(text):
+            line = text.count("\n", 0, stray.end()) + 1
+            raise ConfigError(f"{self._file}:{line}: there is a no-break space (U+00A0) where a plain space is needed")
+        return text
 
     def _convert(self, node: Node, place: Place) -> Any:
         self._lines.setdefault(place, node.start_mark.line + 1)

@@ -120,6 +120,7 @@ def test_a_file_means_the_same_however_it_was_saved(read, content):
         ),
         ("oidc: {issuer: 'http://id.example', audience: a, roleMap: {a: [b]}}", "oidc.issuer: must be an https URL"),
         ("principals: {a: {slackUserId: U}, b: {slackUserId: U}}", "a and b have the same slackUserId"),
+        ("policy:\n  deny:\xa0[a]", "file:2: there is a no-break space"),
         ("a: &a {b: *a}", "is nested too deeply, or contains itself"),
         ("", "file:1: expected a mapping"),
         (b"# caf\xe9", "file:1: this is not UTF-8"),
@@ -155,3 +156,12 @@ def test_validate_exits_with_1_for_a_file_that_is_not_there(tmp_path):
 
     assert (good.exit_code, missing.exit_code) == (0, 1)
     assert "gone: No such file" in missing.stderr
+
+
+def test_a_role_that_is_nearly_one_gets_a_warning(read):
+    _, warnings = read("principals:\n  a: {roles: [Agent, aprover, night-shift, admin]}")
+
+    assert [warning.rpartition(": ")[2] for warning in warnings] == [
+        "Agent grants nothing; did you mean agent?",
+        "aprover grants nothing; did you mean approver?",
+    ]
