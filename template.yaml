@@ -185,6 +185,7 @@ Resources:
         LandingPage: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: "/connect/links/{token}"}}
         FollowLink: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/connect/links/{token}"}}
         OAuthReturn: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /connect/callback}}
+        DiscoveredReturn: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: "/connect/callback/{connector}"}}
         ListEvents: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /v1/audit/events}}
         GetEvent: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: "/v1/audit/events/{event_id}"}}
       Policies:
@@ -357,6 +358,7 @@ Resources:
                 - !Sub "${ToolRequests.Arn}/index/by_state"
                 - !Sub "${StagingBuffer.Arn}/index/by_due"
                 - !Sub "${Connections.Arn}/index/by_due"
+                - !Sub "${Connections.Arn}/index/by_user"
                 - !Sub "${Breakers.Arn}/index/by_due"
                 - !Sub "${Tools.Arn}/index/by_due"
             - {Effect: Allow, Action: sqs:SendMessage, Resource: [!GetAtt AuditQueue.Arn, !GetAtt NotificationQueue.Arn]}

@@ -33,6 +33,7 @@ ALLOWED = {
     "GET /connect/links/{token}": (None, dict.fromkeys(EVERYONE, 200)),  # the link is the credential
     "POST /connect/links/{token}": (None, dict.fromkeys(EVERYONE, 403)),  # without the page's cookie
     "GET /connect/callback": (None, dict.fromkeys(EVERYONE, 403)),
+    "GET /connect/callback/{connector}": (None, dict.fromkeys(EVERYONE, 403)),
     "GET /v1/accounts": (None, {"admin": 200}),
     "DELETE /v1/accounts/{account_id}": (None, {"admin": 404}),
     "POST /v1/offboard": ({"user": "nobody"}, {"admin": 200}),
@@ -88,9 +89,13 @@ class Ids(dict):
                 return rig.agent.connections("wait", "mail").headers["Location"].rpartition("/")[2]
             case "event_id":
                 return rig.auditor.events()[0]["id"]
-        return {"capability_id": "bank.echo", "server_id": "bank", "tool_call_ref": "a", "account_id": "account_1"}[
-            name
-        ]
+        return {
+            "capability_id": "bank.echo",
+            "server_id": "bank",
+            "tool_call_ref": "a",
+            "account_id": "account_1",
+            "connector": "mail",
+        }[name]
 
 
 def test_each_route_answers_each_role_as_the_table_says(gated_rig, configure, subtests):

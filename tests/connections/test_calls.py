@@ -218,3 +218,57 @@ def test_through_callgate_dev_five_calls_that_meet_one_expired_token_make_one_re
         assert [agent.fetch(each, wait=25).json()["state"] for each in started] == ["succeeded"] * 5
         assert [each["grant_type"] for each in authority.issued()[before:]] == ["refresh_token"]
         assert authority.issued()[-1]["access_token"] not in dev.output
+
+
+def test_a_server_that_turns_everyone_down_costs_nobody_their_account(connectable, connect, upstream):
+    connect()
+    upstream.user_of = lambda token: None
+
+    assert error_of(connectable.call("echo")) == (503, "SERVER_UNREACHABLE", "not_started")
+    connectable.sweep(after_secs=301)
+    assert (len(connectable.admin.get("/v1/accounts").json()["accounts"]), connectable.items("Breakers")) == (1, [])
+
+
+def test_a_user_name_in_the_url_cannot_take_the_place_of_the_users_token(
+    connectable, connect, configure, mail, upstream
+):
+    connect()
+    configure(
+        server={"connector": "mail", "url": upstream.url.replace("//", "//shared:account@")}, connectors={"mail": mail}
+    )
+
+    assert "user name in its url" in connectable.call("echo").json()["error"]["message"]
+
+
+def test_a_connector_that_now_names_another_provider_has_no_accounts(connectable, connect, configure, mail, hook):
+    connect()
+    configure(server={"connector": "mail"}, connectors={"mail": mail | {"tokenUrl": hook.url}})
+    connectable.jump(3600)
+
+    assert (error_of(connectable.call("echo")), hook.attempts) == (REQUIRED, 0)
+    assert "connect_url" in connectable.agent.connections("connect", "mail").text
+
+
+def test_a_call_that_would_wait_is_parked_when_its_executor_finds_the_grant_gone(
+    connectable, connect, authority, mail, upstream
+):
+    connect()
+    authority.revoke(authority.issued()[-1]["refresh_token"], mail)
+    parked = connectable.call("echo", wait_for_connection=True).json()
+    assert parked["status"] == "pending_connection"
+
+    connect()
+
+    assert (connectable.agent.fetch(parked).json()["state"], len(upstream.runs)) == ("succeeded", 1)
+
+
+def test_an_account_that_is_connected_during_an_offboarding_is_disconnected_too(connectable, connect, authority):
+    def is_storing_tokens(request):
+        return request.params.get("EncryptionContext", {}).get("purpose") == "tokens"
+
+    connectable.once(is_storing_tokens, lambda: connectable.admin.post("/v1/offboard", json={"user": "agent"}))
+    connect()
+    connectable.recover()
+
+    assert connectable.admin.get("/v1/accounts").json()["accounts"] == []
+    assert not authority.inspect(authority.issued()[-1]["refresh_token"])["active"]

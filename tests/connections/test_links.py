@@ -208,3 +208,39 @@ def test_a_server_cannot_steer_discovery_into_a_private_network(monkeypatch, bad
     with pytest.raises(ProviderError) if bad else nullcontext():
         assert oauth_discovery.discover("https://mcp.example/mcp").must_be_public
     assert not [url for url in asked if "inside" in url]
+
+
+def test_a_discovered_provider_has_a_return_address_of_its_own(rig, configure, mail, new_browser):
+    configure(server={"connector": "mail"}, connectors={"mail": {"discover": True}})
+    browser = new_browser()
+    sent = dict(
+        parse_qsl(urlsplit(browser.submit(browser.get(link_of(rig.agent))).history[0].headers["Location"]).query)
+    )
+
+    mixed_up = browser.get(
+        f"{CALLGATE}/connect/callback", params={"state": sent["state"], "code": "another provider's"}
+    )
+
+    assert (sent["redirect_uri"], mixed_up.status_code) == (f"{CALLGATE}/connect/callback/mail", 403)
+
+
+def test_a_registration_that_the_provider_has_forgotten_is_made_anew(rig, configure, mail, connect):
+    configure(server={"connector": "mail"}, connectors={"mail": {"discover": True}})
+    connect()
+    store = rig.backend.connections
+    [account] = store.accounts.of_connectors(["mail"])
+    registration = store.registrations.get(account.issuer.registration)
+    store.registrations.save(registration.replace(client=registration.client.model_copy(update={"id": "forgotten"})))
+    store.accounts.save(account.replace(grant=account.grant.model_copy(update={"refresh_at": 0})))
+
+    assert rig.call("echo").json()["error"]["code"] == "CONNECTION_REQUIRED"
+    assert "is connected" in connect().text
+    assert rig.call("echo").status_code == 200
+
+
+def test_a_missing_client_secret_is_named_on_the_page(rig, configure, mail, connect):
+    configure(connectors={"mail": mail | {"clientSecret": "${secret:never-made}"}})
+
+    page = connect()
+
+    assert (page.status_code, "<p>" in page.text, "never-made" in page.text) == (503, True, True)

@@ -120,3 +120,16 @@ def test_a_refresh_that_loses_a_race_does_not_cost_the_winners_token(rig, provid
     rig.once(lambda request: request.operation == "Encrypt", stall_until_another_has_tried)
 
     assert (token_used(rig, upstream), is_connected(rig)) == ("access-two", True)
+
+
+@pytest.mark.parametrize(
+    ("has_refresh_token", "answer"),
+    [(False, ("UPSTREAM_ERROR", "unknown")), (True, ("CONNECTION_REQUIRED", "not_started"))],
+)
+def test_a_401_to_the_call_frees_its_key_only_on_the_providers_word(rig, provider, upstream, has_refresh_token, answer):
+    provider.tokens = lambda: {"access_token": "a", "refresh_token": "r" if has_refresh_token else None}
+    rig.recover()
+    provider.outages = [error("invalid_grant")]
+    upstream.tamper = lambda method: 401 if method == "tools/call" else None
+
+    assert (error_of(rig.call("echo"))[1:], is_connected(rig)) == (answer, False)

@@ -58,11 +58,13 @@ STEPS = {
     ),
     "claim": lambda call, now: steps.claim(call, Claim(id=f"claim {call.claims}", lease_until=now + 50), now),
     "requeue": lambda call, now: steps.requeue(call, own(call), now),
+    "requeue by parking": lambda call, now: steps.requeue(call, own(call), now, Trigger.PARK),
+    "release": steps.release,
     "resolve": lambda call, now: steps.resolve(call, "failed", "admin", "", now),
     **{f"vote {v.name}": lambda call, now, v=v: voting.vote(call, v, call.arguments.digest, now) for v in VOTERS},
     **{f"finish {n}": lambda call, now, o=o: steps.finish(call, own(call), o, now) for n, o in enumerate(OUTCOMES)},
 }
-LIKELY = ["vote ann", "vote bob", "claim", "requeue"] * 4
+LIKELY = ["vote ann", "vote bob", "claim", "requeue", "release"] * 4
 
 
 @st.composite
@@ -71,7 +73,20 @@ def histories(draw):
     now = 0
     held = steps.hold(new_call(), Approval(requirements=QUORUM, expires_at=500), now)
     history = [
-        ("admit", draw(st.sampled_from([held, steps.allow(new_call(), now), steps.deny(new_call(), "no", now)])))
+        (
+            "admit",
+            draw(
+                st.sampled_from(
+                    [
+                        held,
+                        held.replace(parked_on="mail"),
+                        steps.park(new_call(), now),
+                        steps.allow(new_call(), now),
+                        steps.deny(new_call(), "no", now),
+                    ]
+                )
+            ),
+        )
     ]
     for name, pause in draw(st.lists(st.tuples(st.sampled_from([*LIKELY, *STEPS]), st.integers(-5, 60)), max_size=40)):
         now += pause
@@ -85,7 +100,7 @@ def histories(draw):
 @settings(max_examples=400)
 def test_whatever_happens_in_whatever_order(history):
     last = history[-1][1]
-    names = [name for name, _ in history]
+    names = [name.split()[0] for name, _ in history]
 
     # A second claim needs the first to be handed back, and that happens three times at most.
     assert names.count("claim") <= min(names.count("requeue") + 1, 1 + steps.MAX_REQUEUES)

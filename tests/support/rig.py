@@ -101,7 +101,7 @@ class Rig(People):
 
     def __exit__(self, *_):
         self._exit.close()
-        assert self.mishaps == []
+        assert not self.mishaps, self.mishaps
 
     def on_aws(self, event, hook):
         """Hook into botocore, for as long as the rig is in use."""

@@ -56,8 +56,14 @@ def go_on(request: Request, token: str) -> Reply:
 @routes.get("/connect/callback", ANYONE, {200: Html, 303: None})
 def oauth_return(request: Request) -> Reply:
     """Where providers send the browser back to. Register this address with them."""
-    query = request.event.query_string_parameters
-    return _or_error_page(lambda: _shown(connect_flow.come_back(request.backend, query, _browser(request))))
+    path, query = request.event.path, request.event.query_string_parameters
+    return _or_error_page(lambda: _shown(connect_flow.come_back(request.backend, path, query, _browser(request))))
+
+
+@routes.get("/connect/callback/{connector}", ANYONE, {200: Html})
+def discovered_oauth_return(request: Request, connector: str) -> Reply:
+    """The same for a discovered provider, with which Callgate registers this address itself."""
+    return oauth_return(request)
 
 
 def _browser(request: Request) -> str:

@@ -5,11 +5,12 @@ from typing import Literal
 from pydantic import BaseModel
 
 from callgate.domain.call import Claim
+from callgate.domain.config import Config
 from callgate.domain.errors import Code, Refusal
 from callgate.domain.identity import Caller
 from callgate.domain.jsontext import digest
 from callgate.domain.limits import DAY, MINUTE, SECOND
-from callgate.domain.oauth import Tokens
+from callgate.domain.oauth import Issuer, Tokens
 from callgate.domain.record import EventStatus, EventType, Record
 
 _MAX_REVOKE_TRIES = 100  # about a day of the sweeper's tries
@@ -35,7 +36,7 @@ class Account(Record, frozen=True):
     connector: str
     status: Literal["live", "revoked", "disconnected"] = "disconnected"
     grant: Grant | None = None  # a disconnected account keeps it until the provider has been told
-    registration: str | None = None
+    issuer: Issuer = Issuer()
     connected_at: int = 0
     refreshing: Claim | None = None
 
@@ -46,6 +47,10 @@ class Account(Record, frozen=True):
     @property
     def is_live(self) -> bool:
         return self.status == "live"
+
+    def is_usable(self, config: Config) -> bool:
+        settings = config.connectors.get(self.connector)
+        return self.is_live and settings is not None and settings.fingerprint == self.issuer.fingerprint
 
     @property
     def awaits_revocation(self) -> bool:
@@ -58,10 +63,9 @@ class Account(Record, frozen=True):
     def _deadlines(self) -> list[int]:
         return [self._retry_at] if self.awaits_revocation else []
 
-    def connected(self, grant: Grant, registration: str | None, now: int) -> "Account":
-        live = self.changed(
-            now, status="live", grant=grant, registration=registration, connected_at=now, refreshing=None
-        )
+    def connected(self, grant: Grant, issuer: Issuer, now: int) -> "Account":
+        # Tokens that still awaited revocation are let go: at many providers, revoking them would end the new ones too.
+        live = self.changed(now, status="live", grant=grant, issuer=issuer, connected_at=now, refreshing=None)
         return live._told(EventType.CONNECTION_CREATED, EventStatus.SUCCESS)
 
     def begin_refresh(self, stale: Grant, claim: Claim, now: int) -> "Account | None":

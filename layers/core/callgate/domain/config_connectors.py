@@ -1,11 +1,13 @@
 """The configuration of a connector: where a kind of account is authorized."""
 
 from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from callgate.domain.config_channels import secure_url
 from callgate.domain.config_types import Name, Purpose, Section, matching, sealed
+from callgate.domain.jsontext import digest
 
 SecureUrl = Annotated[str, AfterValidator(secure_url)]
 ConnectorName = Annotated[str, AfterValidator(matching(r"[a-z0-9][a-z0-9_.-]{0,63}", "a short name in lower case"))]
@@ -27,6 +29,11 @@ class Connector(Section, frozen=True):
     scopes: tuple[Name, ...] = ()
     authorize_params: dict[Name, _Parameter] = {}
     instruction: str | None = None
+
+    @property
+    def fingerprint(self) -> str:
+        """When this changes, it is another provider or another client, and what the last one issued is of no use."""
+        return digest(urlsplit(self.token_url or "").netloc, self.client_id)
 
     @model_validator(mode="after")
     def _is_complete(self) -> Self:

@@ -6,6 +6,7 @@ from callgate.domain.errors import Code, Refusal
 from callgate.domain.identity import Caller
 from callgate.domain.jsontext import digest
 from callgate.domain.limits import DAY, MINUTE, SECOND
+from callgate.domain.oauth import Issuer
 from callgate.domain.record import Record
 
 LINK_LIFETIME = 10 * MINUTE
@@ -22,7 +23,7 @@ class Link(Record, frozen=True):
     stage: Stage = "fresh"
     proof: str | None = None  # of the `state` that we sent, and of the browser that we sent it to
     sealed: str | None = None  # the PKCE verifier, or the device code
-    registration: str | None = None
+    issuer: Issuer = Issuer()
     interval_secs: int = 5
     polls: int = 0
 
@@ -38,8 +39,8 @@ class Link(Record, frozen=True):
             raise Refusal(Code.CONFLICT, "This link has been used. Ask the agent for a new one.")
         self._check_in_time(now)
 
-    def check_return(self, proof: str, now: int) -> None:
-        if proof != self.proof:
+    def check_return(self, proof: str, path: str, now: int) -> None:
+        if proof != self.proof or not self.return_url.endswith(path):
             raise foreign_state()
         if self.stage not in ("signing_in", "authorizing"):
             raise Refusal(

@@ -30,6 +30,10 @@ class Client(BaseModel, frozen=True):
     id: str
     secret: str | None = Field(default=None, repr=False)
     auth: Literal["basic", "post"] = "basic"
+    expires_at: int | None = None
+
+    def has_lapsed(self, now: int) -> bool:
+        return self.expires_at is not None and now >= self.expires_at
 
 
 class Registration(Record, frozen=True):
@@ -37,11 +41,32 @@ class Registration(Record, frozen=True):
 
     client: Client
 
+    def lapsed(self, client_id: str, now: int) -> "Registration | None":
+        is_same = self.client.id == client_id
+        return self.changed(now, client=self.client.model_copy(update={"expires_at": now})) if is_same else None
+
+
+class Issuer(BaseModel, frozen=True):
+    """Whom a code or a token is from."""
+
+    fingerprint: str = ""  # of the connector, as it was configured then
+    registration: str | None = None
+    resource: str | None = None
+
 
 class Tokens(BaseModel, frozen=True, hide_input_in_errors=True):
     access_token: str = Field(repr=False, pattern=r"^[!-~]+$")
     refresh_token: str | None = Field(default=None, repr=False)
     expires_in: float | None = Field(default=None, allow_inf_nan=False)
+
+
+def covers(resource: str, server_url: str) -> bool:
+    """Whether a token for `resource` is meant for this server."""
+    with suppress(ValueError):
+        meant, server = urlsplit(resource), urlsplit(server_url)
+        is_same_origin = (meant.scheme, meant.netloc.lower()) == (server.scheme, server.netloc.lower())
+        return is_same_origin and f"{server.path}/".startswith(f"{meant.path.rstrip('/')}/")
+    return False
 
 
 def is_loopback(url: str) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 from callgate.domain.approval import Approval, ApprovalStatus
 from callgate.domain.call import Call, Claim, Outcome
 from callgate.domain.errors import Code, Failure, Reach, Refusal
-from callgate.domain.record import Topic
+from callgate.domain.record import EventType, Topic
 from callgate.domain.transitions import TRANSITIONS, State, Trigger
 
 MAX_REQUEUES = 3
@@ -26,8 +26,11 @@ def move(call: Call, trigger: Trigger, now: int, *, operator: str | None = None,
     if edge.to.is_over and call.ended_at is None:
         moved = moved.replace(ended_at=moved.updated_at)
     topics = (*([edge.topic] if edge.topic else []), *([Topic.FINISHED] if call.has_waited and edge.to.is_over else []))
-    for event_type in edge.events:
-        told = topics if event_type is edge.events[-1] else ()
+    events = edge.events
+    if call.state is State.AWAITING_CONNECTION and call.queued_at is not None and edge.to.is_over:
+        events += (EventType.TOOL_EXECUTION,)  # it was parked by its executor, and so ends after being queued
+    for event_type in events:
+        told = topics if event_type is events[-1] else ()
         moved = moved.with_event(event_type, edge.status, told, operator_id=operator, note=note, **_facts(moved))
     return moved
 
@@ -113,14 +116,14 @@ def holds_claim(call: Call, claim_id: str) -> bool:
     return call.claim is not None and call.claim.id == claim_id
 
 
-def requeue(call: Call, claim_id: str, now: int) -> Call | None:
+def requeue(call: Call, claim_id: str, now: int, way_back: Trigger = Trigger.REQUEUE) -> Call | None:
     """Give up a claim under which nothing was sent."""
     if not holds_claim(call, claim_id):
         return None
     if call.cancelled_by:
         return finish(call, claim_id, cancellation(Reach.NOT_STARTED), now)
     if call.state is State.RUNNING and call.claims <= MAX_REQUEUES:
-        return move(call.replace(claim=None), Trigger.REQUEUE, now)
+        return move(call.replace(claim=None), way_back, now)
     failure = Failure(code=Code.INTERNAL_ERROR, message="Callgate could not prepare the call. It did not run.")
     return finish(call, claim_id, Outcome(failure=failure), now)
 

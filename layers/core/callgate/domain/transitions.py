@@ -91,8 +91,9 @@ TRANSITIONS: dict[State, dict[Trigger, Edge]] = {
         # Only the executor knows whether the request has left, so a cancel is noted for it to act on.
         _T.CANCEL: Edge(_S.RUNNING, (_E.CANCEL_REQUESTED,), EventStatus.CANCELLED),
         _T.STOP: Edge(_S.CANCELLED, _EXECUTION, EventStatus.CANCELLED),
-        # The one way back to `queued`, taken only by the holder of the claim before it has sent anything.
+        # The two ways back, taken only by the holder of the claim before it has sent anything.
         _T.REQUEUE: Edge(_S.QUEUED),
+        _T.PARK: Edge(_S.AWAITING_CONNECTION),
         _T.DENY: Edge(_S.DENIED, (_E.POLICY_VIOLATION, *_EXECUTION), EventStatus.DENIED),
         _T.SUCCEED: Edge(_S.SUCCEEDED, _EXECUTION),
         _T.FAIL: Edge(_S.FAILED, _EXECUTION, EventStatus.FAILED),

@@ -2,14 +2,17 @@
 
 import secrets
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
 from callgate.domain.accounts import Account, Grant, connection_required
 from callgate.domain.breaker import Health
 from callgate.domain.call import Claim
+from callgate.domain.errors import Refusal
 from callgate.domain.identity import Caller
 from callgate.domain.limits import SECOND
-from callgate.services import accounts
+from callgate.services import accounts, oauth_clients
 from callgate.services.backend import Backend, insist
 from callgate.upstreams import oauth
 from callgate.upstreams.oauth import ProviderError
@@ -30,12 +33,17 @@ class Access:
     token: str = field(repr=False)
 
 
+class _Refresh(Enum):
+    DONE = auto()  # or there was no refresh token, and the account has been given up
+    ANOTHERS_TURN = auto()
+    GRANT_IS_GONE = auto()  # by the provider's own word
+
+
 def access_of(backend: Backend, owner: Caller, connector: str, *, refused: Grant | None = None) -> Access:
     """A token that is believed good. `refused` is one that an upstream has just turned down."""
-    give_up_at, has_waited = backend.now() + _PATIENCE, False
-    first_seen = None
-    while backend.now() < give_up_at or not has_waited:
-        account = backend.connections.accounts.live(owner, connector)
+    give_up_at, first_seen = backend.now() + _PATIENCE, None
+    while True:
+        account = backend.connections.accounts.usable(owner, connector, backend.snapshots.current().config)
         if account is None or (grant := account.grant) is None:
             raise connection_required(connector)
         first_seen = first_seen or grant
@@ -43,38 +51,44 @@ def access_of(backend: Backend, owner: Caller, connector: str, *, refused: Grant
         is_old = grant == first_seen and grant.refresh_at is not None and backend.now() >= grant.refresh_at
         if grant != refused and not is_old:
             return Access(account, grant, accounts.unseal(backend, account, grant).access_token)
-        has_waited = not _refresh(backend, account, grant)
-        if has_waited:
+        if _refresh(backend, account, grant) is _Refresh.ANOTHERS_TURN:
+            if backend.now() >= give_up_at:
+                raise _provider_failed(connector, "another worker's refresh has not finished")
             time.sleep(_POLL_SECS)
-    raise _provider_failed(connector, "another worker's refresh has not finished")
+
+
+def provider_says_gone(backend: Backend, access: Access) -> bool:
+    """Ask by refreshing. If the grant still holds, that leaves a fresh token for the next call."""
+    with suppress(Refusal, UpstreamFailure):
+        return _refresh(backend, access.account, access.grant) is _Refresh.GRANT_IS_GONE
+    return False
 
 
 def give_up(backend: Backend, account: Account, grant: Grant) -> None:
     backend.connections.accounts.change(account, lambda latest: latest.revoked(grant, backend.now()))
 
 
-def _refresh(backend: Backend, account: Account, grant: Grant) -> bool:
-    """False if it is another worker's turn."""
+def _refresh(backend: Backend, account: Account, grant: Grant) -> _Refresh:
     store, refresh_token = backend.connections.accounts, accounts.unseal(backend, account, grant).refresh_token
     if not refresh_token:
         give_up(backend, account, grant)
-        return True
-    client = accounts.client_of(backend, account.connector, account.registration)
+        return _Refresh.DONE
+    client = oauth_clients.client_of(backend, account.connector, account.issuer)
     claim = Claim(id=secrets.token_hex(8), lease_until=backend.now() + _LEASE)
     if (claimed := store.change(account, lambda latest: latest.begin_refresh(grant, claim, backend.now()))) is None:
-        return False
+        return _Refresh.ANOTHERS_TURN
     try:
         tokens = oauth.refresh(client, refresh_token)
     except ProviderError as error:
-        if error.code not in _GRANT_IS_GONE:
-            store.change(claimed, lambda latest: latest.end_refresh(claim, backend.now()))
-            raise _provider_failed(account.connector, str(error)) from None
-        give_up(backend, claimed, grant)
-    else:
-        # The old refresh token may be dead now, and this process holds the only copy of the new one.
-        fresh = insist(lambda: accounts.seal(backend, account.id, tokens))
-        insist(lambda: store.change(claimed, lambda latest: latest.refreshed(claimed, fresh, backend.now())))
-    return True
+        if error.code in _GRANT_IS_GONE or oauth_clients.was_forgotten(backend, account.issuer, client, error):
+            give_up(backend, claimed, grant)
+            return _Refresh.GRANT_IS_GONE
+        store.change(claimed, lambda latest: latest.end_refresh(claim, backend.now()))
+        raise _provider_failed(account.connector, str(error)) from None
+    # The old refresh token may be dead now, and this process holds the only copy of the new one.
+    fresh = insist(lambda: accounts.seal(backend, account.id, tokens))
+    insist(lambda: store.change(claimed, lambda latest: latest.refreshed(claimed, fresh, backend.now())))
+    return _Refresh.DONE
 
 
 def _provider_failed(connector: str, reason: str) -> UpstreamFailure:

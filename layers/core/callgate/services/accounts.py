@@ -1,11 +1,11 @@
-"""Keeping accounts: their tokens sealed to their owner, and the client that each was issued to."""
+"""Keeping accounts, with their tokens sealed to their owner."""
 
 from callgate.domain.accounts import Account, Grant, account_id, connection_required
 from callgate.domain.call import Target
 from callgate.domain.config_types import Purpose
 from callgate.domain.identity import Caller
 from callgate.domain.links import Link
-from callgate.domain.oauth import Client, Provider, Tokens
+from callgate.domain.oauth import Tokens
 from callgate.domain.suspension import check_not_suspended
 from callgate.services import catalog
 from callgate.services.backend import Backend
@@ -30,24 +30,6 @@ def unseal(backend: Backend, account: Account, grant: Grant) -> Tokens:
     return Tokens.model_validate_json(backend.vault.unseal(grant.sealed, Purpose.TOKENS, owner=owner))
 
 
-def client_of(backend: Backend, connector: str, registration_id: str | None) -> Client:
-    """Tokens go back only to the provider that issued them, even if a discovered server now names another."""
-    if registration_id and (registration := backend.connections.registrations.get(registration_id)):
-        secret = registration.client.secret
-        return registration.client.model_copy(
-            update={"secret": secret and backend.vault.unseal(secret, Purpose.OAUTH_CLIENT)}
-        )
-    settings = backend.snapshots.current().config.connectors.get(connector)
-    if registration_id or settings is None or not (settings.token_url and settings.client_id):
-        raise connection_required(connector)
-    return Client(
-        provider=Provider(**settings.model_dump(include={"token_url", "authorize_url", "device_url", "revoke_url"})),
-        id=settings.client_id,
-        secret=settings.client_secret and backend.vault.reveal(settings.client_secret, Purpose.OAUTH_CLIENT),
-        auth=settings.client_auth,
-    )
-
-
 def connect(backend: Backend, link: Link, tokens: Tokens) -> None:
     check_may_connect(backend, link.owner)
     accounts, now, new_id = backend.connections.accounts, backend.now(), account_id(link.owner, link.connector)
@@ -55,7 +37,7 @@ def connect(backend: Backend, link: Link, tokens: Tokens) -> None:
     account = accounts.get(new_id) or Account(
         id=new_id, created_at=now, updated_at=now, owner=link.owner, connector=link.connector
     )
-    accounts.change(account, lambda latest: latest.connected(grant, link.registration, now))
+    accounts.change(account, lambda latest: latest.connected(grant, link.issuer, now))
     with backend.sweeper_will_repeat("announce a new account"):
         catalog.ask_to_read(backend, backend.snapshots.current().config.servers_of(link.connector))
         backend.connection_queue.send(ReleaseCalls(account_id=new_id), group=link.owner.tenant)

@@ -94,7 +94,9 @@ def judge(backend: Backend, snapshot: Snapshot, caller: Caller, target: Target, 
 
 def missing_connector(backend: Backend, snapshot: Snapshot, caller: Caller, target: Target) -> str | None:
     connector = snapshot.config.connector_of(target)
-    return connector if connector and not backend.connections.accounts.live(caller, connector) else None
+    return (
+        connector if connector and not backend.connections.accounts.usable(caller, connector, snapshot.config) else None
+    )
 
 
 def _prepare(

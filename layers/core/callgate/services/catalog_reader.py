@@ -1,7 +1,7 @@
 """Reading an upstream's tools into the catalog, and its OAuth metadata if its connector is to be discovered."""
 
 from callgate.domain.catalog import Catalog
-from callgate.domain.config import Server
+from callgate.domain.config import Config, Server
 from callgate.domain.errors import Code, Refusal
 from callgate.domain.identity import Caller
 from callgate.domain.jsontext import JsonObject, encode
@@ -42,7 +42,7 @@ def _ask(backend: Backend, pool: McpPool, snapshot: Snapshot, known: Catalog) ->
     try:
         if server.connector and config.connectors[server.connector].discover:
             findings["provider"] = discover(dialer.endpoint().url)
-        tools = pool.list_tools(dialer.connect(_catalog_user(backend, server)))
+        tools = pool.list_tools(dialer.connect(_catalog_user(backend, config, server), is_for_a_call=False))
     except ProviderError as error:
         return {"error": f"Could not discover how to connect to {known.server}: {error}."}
     except (UpstreamFailure, Refusal) as error:
@@ -54,7 +54,7 @@ def _ask(backend: Backend, pool: McpPool, snapshot: Snapshot, known: Catalog) ->
     return findings | {"error": None, "document": document, "tool_count": len(tools)}
 
 
-def _catalog_user(backend: Backend, server: Server) -> Caller | None:
+def _catalog_user(backend: Backend, config: Config, server: Server) -> Caller | None:
     if server.connector is None:
         return None
     accounts = backend.connections.accounts
@@ -64,7 +64,7 @@ def _catalog_user(backend: Backend, server: Server) -> Caller | None:
     else:
         found = accounts.of_connectors([server.connector], page_size=10)
     for account in found:
-        if account.is_live and account.connector == server.connector and server.serves(account.tenant):
+        if account.is_usable(config) and account.connector == server.connector and server.serves(account.tenant):
             return account.owner
     message = (
         f"The tools of this server are not known until {server.catalog_user or 'someone'} connects {server.connector}."

@@ -6,7 +6,7 @@ from callgate.domain.config_types import Purpose
 from callgate.domain.errors import Refusal
 from callgate.domain.links import Link
 from callgate.domain.transitions import State
-from callgate.services import accounts, connections, lifecycle
+from callgate.services import accounts, connections, lifecycle, oauth_clients
 from callgate.services.backend import Backend, insist
 from callgate.services.messages import PollDevice, PollWait, ReleaseCalls, RevokeTokens
 from callgate.upstreams import oauth
@@ -69,7 +69,7 @@ def _poll_device(backend: Backend, message: PollDevice) -> None:
 def _ask_provider(backend: Backend, link: Link) -> int | None:
     """The pause before the next poll, or None if there is to be none."""
     try:
-        client = accounts.client_of(backend, link.connector, link.registration)
+        client = oauth_clients.client_of(backend, link.connector, link.issuer)
         tokens = oauth.redeem_device_code(
             client, backend.vault.unseal(link.sealed or "", Purpose.OAUTH_CLIENT, owner=link.id)
         )
@@ -101,7 +101,7 @@ def _revoke(backend: Backend, message: RevokeTokens) -> None:
         return  # new tokens are on their way, and the sweeper will come back for them
     try:
         oauth.revoke(
-            accounts.client_of(backend, account.connector, account.registration),
+            oauth_clients.client_of(backend, account.connector, account.issuer),
             accounts.unseal(backend, account, grant),
         )
     except (ProviderError, Refusal) as error:

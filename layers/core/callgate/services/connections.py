@@ -38,7 +38,8 @@ def named(backend: Backend, given: Sequence[str], *, is_required: bool) -> list[
 
 
 def not_connected(backend: Backend, owner: Caller, connectors: Sequence[str]) -> list[str]:
-    return [name for name in connectors if backend.connections.accounts.live(owner, name) is None]
+    config = backend.snapshots.current().config
+    return [name for name in connectors if backend.connections.accounts.usable(owner, name, config) is None]
 
 
 def offer(backend: Backend, origin: Origin, connectors: Sequence[str], base_url: str, *, always: bool) -> list[Offer]:

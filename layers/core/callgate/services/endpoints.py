@@ -1,7 +1,6 @@
 """Getting a session with an upstream, with its configured credentials or a user's own. Only the executor may."""
 
 import re
-from contextlib import suppress
 from urllib.parse import parse_qsl, urlsplit
 
 from callgate.aws.vault import SecretUnavailable
@@ -9,8 +8,8 @@ from callgate.domain.accounts import connection_required
 from callgate.domain.breaker import Health
 from callgate.domain.config import Config
 from callgate.domain.config_types import Purpose, header_value, http_url
-from callgate.domain.errors import Code, Refusal
 from callgate.domain.identity import Caller
+from callgate.domain.oauth import covers
 from callgate.services import access_tokens
 from callgate.services.access_tokens import Access
 from callgate.services.backend import Backend
@@ -44,43 +43,41 @@ class Dialer:
         except ValueError as error:
             raise unreachable(self._name, f"a secret in its url or headers {error}", Health.UNTOLD) from None
         if access:
+            self._check_is_for(access, url)
             headers["Authorization"] = f"Bearer {access.token}"
-        parts = urlsplit(url)
-        named = [*headers.items(), *parse_qsl(parts.query), ("password", parts.password or ""), ("", parts.path)]
-        for name, value in named:
-            words = {
-                word for word in re.split(r"[ /]" if not name else " ", value) if len(word) >= _SHORTEST_CREDENTIAL
-            }
-            self.credentials |= words
-            self.keys |= words if _SOUNDS_SECRET.search(name) else set()
+        self._note_credentials(url, headers)
         return Endpoint(self._name, url, headers, account=access.account.id if access else None)
 
-    def connect(self, user: Caller | None) -> McpSession:
+    def _check_is_for(self, access: Access, url: str) -> None:
+        if "@" in urlsplit(url).netloc:  # the HTTP client would send that in place of the user's token
+            raise unreachable(self._name, "a server with a connector cannot have a user name in its url", Health.UNTOLD)
+        if (resource := access.account.issuer.resource) and not covers(resource, url):
+            access_tokens.give_up(self._backend, access.account, access.grant)
+            raise connection_required(access.account.connector)
+
+    def _note_credentials(self, url: str, headers: dict[str, str]) -> None:
+        parts = urlsplit(url)
+        named = [*headers.items(), *parse_qsl(parts.query), ("password", parts.password or "")]
+        for name, value in [*named, ("path", parts.path.replace("/", " "))]:
+            words = {word for word in value.split() if len(word) >= _SHORTEST_CREDENTIAL}
+            self.credentials |= words
+            self.keys |= words if _SOUNDS_SECRET.search(name) else set()
+
+    def connect(self, user: Caller | None, *, is_for_a_call: bool = True) -> McpSession:
         """`user` matters only for a server with a connector."""
         connector = self._config.mcp_servers[self._name].connector
         if connector is None or user is None:
             return self._pool.connect(self.endpoint())
-        refused = None
-        for _ in range(2):  # a token that is turned down may only have expired early
-            self._access = access_tokens.access_of(self._backend, user, connector, refused=refused)
-            try:
-                return self._pool.connect(self.endpoint())
-            except UpstreamFailure as error:
-                if not error.is_unauthorized:
-                    raise
-                refused = self._access.grant
-        if self._access:
-            access_tokens.give_up(self._backend, self._access.account, self._access.grant)
-        raise connection_required(connector)
+        self._access = access_tokens.access_of(self._backend, user, connector)
+        try:
+            return self._pool.connect(self.endpoint())
+        except UpstreamFailure as error:
+            # In the background, a server that turns everyone down would use up one user's account after another.
+            if not (error.is_unauthorized and is_for_a_call):
+                raise
+        # The token may only have expired early. If a new one is turned down too, the fault is the server's.
+        self._access = access_tokens.access_of(self._backend, user, connector, refused=self._access.grant)
+        return self._pool.connect(self.endpoint())
 
     def grant_is_gone(self) -> bool:
-        """After a 401 to the call itself. If the grant still holds, this leaves a fresh token for the next call."""
-        if access := self._access:
-            with suppress(UpstreamFailure):
-                try:
-                    access_tokens.access_of(
-                        self._backend, access.account.owner, access.account.connector, refused=access.grant
-                    )
-                except Refusal as refusal:
-                    return refusal.failure.code is Code.CONNECTION_REQUIRED
-        return False
+        return self._access is not None and access_tokens.provider_says_gone(self._backend, self._access)

@@ -17,7 +17,7 @@ from callgate.domain.jsontext import JsonObject, encode
 from callgate.domain.limits import MAX_RESULT_BYTES, SECOND
 from callgate.domain.recheck import recheck
 from callgate.domain.redaction import scrub
-from callgate.domain.transitions import State
+from callgate.domain.transitions import State, Trigger
 from callgate.services import catalog, lifecycle, payloads
 from callgate.services.backend import Backend, insist
 from callgate.services.catalog_reader import read_catalog
@@ -67,15 +67,21 @@ class _Attempt:
         try:
             session, tool_call = self._prepare()
         except Refusal as refusal:
-            self._finish(Outcome(failure=refusal.failure), Health.UNTOLD)
+            if refusal.failure.code is Code.CONNECTION_REQUIRED and self._call.parked_on:
+                self._give_back(Trigger.PARK)
+            else:
+                self._finish(Outcome(failure=refusal.failure), Health.UNTOLD)
         except UpstreamFailure as error:
             self._finish(Outcome(failure=error.failure), error.health)
         except Exception:
             self._backend.log.exception("could not prepare the call", call_id=self._call.id)
-            self._report(Health.UNTOLD)
-            self._commit(lambda call: steps.requeue(call, self._claim.id, self._backend.now()))
+            self._give_back(Trigger.REQUEUE)
         else:
             self._finish(*self._send(session, tool_call))
+
+    def _give_back(self, way_back: Trigger) -> None:
+        self._report(Health.UNTOLD)
+        self._commit(lambda call: steps.requeue(call, self._claim.id, self._backend.now(), way_back))
 
     def _prepare(self) -> tuple[McpSession, ToolCall]:
         backend, call, config = self._backend, self._call, self._snapshot.config

@@ -47,7 +47,9 @@ def advance(backend: Backend, call: Call) -> None:
     elif call.state is State.AWAITING_CONNECTION:
         if is_freshly_decided and call.approval and call.approval.task_token:
             hand_over(backend, call, call.approval.task_token)
-        if backend.connections.accounts.live(call.origin.caller, call.parked_on or ""):
+        if backend.connections.accounts.usable(
+            call.origin.caller, call.parked_on or "", backend.snapshots.current().config
+        ):
             commit(backend, call, partial(steps.release, now=now))
     elif is_freshly_decided and call.approval and call.parked_at is None:
         # If the token is still on its way, whoever gets it hands the decision over.

@@ -20,8 +20,14 @@ _TIME_TO_CANCEL = 10 * SECOND  # of an API request's 30; the sweeper does the re
 def suspend(
     backend: Backend, admin: Identity, scope: Scope, subject: str, *, reason: str | None, cancel_pending: bool
 ) -> Suspension:
+    return _impose(backend, _suspension(backend, admin, scope, subject, reason, cancel_pending))
+
+
+def _suspension(
+    backend: Backend, admin: Identity, scope: Scope, subject: str, reason: str | None, cancel_pending: bool
+) -> Suspension:
     now = backend.now()
-    suspension = Suspension(
+    return Suspension(
         id=backend.new_id("suspension"),
         created_at=now,
         updated_at=now,
@@ -32,6 +38,9 @@ def suspend(
         cancel_pending=cancel_pending,
         cancelling_until=now + 2 * snapshot.MAX_AGE if cancel_pending else None,
     )
+
+
+def _impose(backend: Backend, suspension: Suspension) -> Suspension:
     suspension = backend.tools.suspensions.save(suspension.announced())
     cancel_covered(backend, suspension)
     return suspension
@@ -42,6 +51,8 @@ def cancel_covered(backend: Backend, suspension: Suspension) -> None:
     if suspension.cancelling_until is None:
         return
     started = backend.now()
+    for account in backend.connections.accounts.of_user(suspension.subject) if suspension.disconnects else ():
+        accounts.disconnect(backend, account, suspension.operator)
     for call in backend.calls.in_states(_WAITING):
         if call.state in _WAITING and suspension.covers(call.origin.caller, call.target):
             cancel(backend, call, suspension.operator)
@@ -83,6 +94,6 @@ def disconnect(backend: Backend, admin: Identity, account_id: str) -> Account:
 
 
 def offboard(backend: Backend, admin: Identity, user: str) -> tuple[Suspension, list[Account]]:
-    suspension = suspend(backend, admin, "user", user, reason="offboarded", cancel_pending=True)
     theirs = list(backend.connections.accounts.of_user(user))
-    return suspension, [account for account in theirs if accounts.disconnect(backend, account, admin.name)]
+    suspension = _suspension(backend, admin, "user", user, "offboarded", cancel_pending=True)
+    return _impose(backend, suspension.replace(disconnects=True)), theirs

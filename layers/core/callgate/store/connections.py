@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from callgate.aws.dynamo import Item, Table
 from callgate.domain.accounts import Account, account_id
 from callgate.domain.call import Origin
+from callgate.domain.config import Config
 from callgate.domain.connection_waits import Addressed, Wait
 from callgate.domain.identity import Caller
 from callgate.domain.jsontext import digest
@@ -32,9 +33,9 @@ class Accounts(_ConnectionRecords[Account]):
     def position(account: Account) -> str:
         return f"{account.created_at:015}{account.id}"
 
-    def live(self, owner: Caller, connector: str) -> Account | None:
+    def usable(self, owner: Caller, connector: str, config: Config) -> Account | None:
         account = self.get(account_id(owner, connector))
-        return account if account and account.is_live else None
+        return account if account and account.is_usable(config) else None
 
     def of_connectors(self, connectors: list[str], after: str | None = None, page_size: int = 100) -> Iterator[Account]:
         """Those that are live, oldest first."""

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel, Field
 
 from callgate.domain.jsontext import JsonObject
-from callgate.domain.oauth import Client, Provider, is_loopback, is_public
+from callgate.domain.oauth import Client, Provider, covers, is_loopback, is_public
 from callgate.upstreams.oauth import ProviderError, addresses_of, fetch, parsed
 
 _AUTH_METHODS = ("client_secret_basic", "client_secret_post", "none")
@@ -33,13 +33,14 @@ class _Registered(BaseModel, hide_input_in_errors=True):
     client_id: str
     client_secret: str | None = None
     token_endpoint_auth_method: str | None = None
+    client_secret_expires_at: int | None = None  # 0 for never
 
 
 def discover(server_url: str) -> Provider:
     """Everything here is the server's word, and must not be able to steer us into a private network."""
     must_be_public = not is_loopback(server_url)
     resource = _resource_metadata(server_url, must_be_public)
-    if not _covers(resource.resource, server_url):
+    if not covers(resource.resource, server_url):  # or a server could have us fetch it a token for another
         raise ProviderError("its metadata is about another resource")
     issuer = resource.authorization_servers[0]
     origin, path = _split(issuer)
@@ -102,12 +103,6 @@ def _split(url: str) -> tuple[str, str]:
     return f"{parts.scheme}://{parts.netloc}".lower(), parts.path.rstrip("/")
 
 
-def _covers(resource: str, server_url: str) -> bool:
-    """Or a server could have us fetch it a token that is meant for another."""
-    (origin, path), (server_origin, server_path) = _split(resource), _split(server_url)
-    return origin == server_origin and f"{server_path}/".startswith(f"{path}/")
-
-
 def register(provider: Provider, return_url: str) -> Client:
     method = next((each for each in _AUTH_METHODS if each in provider.auth_methods), "none")
     request = {
@@ -128,5 +123,6 @@ def register(provider: Provider, return_url: str) -> Client:
         provider=provider,
         id=registered.client_id,
         secret=registered.client_secret,
+        expires_at=(registered.client_secret_expires_at or 0) * 1000 or None,
         auth="post" if is_in_body else "basic",
     )
