@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from hypothesis import settings
 
@@ -15,7 +17,9 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def aws():
     """From here on boto3 has dummy credentials, and reaches only the emulator."""
-    return emulator.start()
+    url = emulator.start()
+    gc.freeze()  # what is loaded by now is large, and would be searched again by every collection
+    return url
 
 
 @pytest.fixture(scope="session")
