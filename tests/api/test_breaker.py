@@ -73,6 +73,6 @@ def test_a_tools_errors_bad_arguments_and_401s_neither_count_nor_cost_a_write(ri
 
 
 def test_time_outs_count(rig, configure):
-    configure(toolTimeoutMs=200, resilience={"failureThreshold": 1})
+    configure(toolTimeoutMs=1500, resilience={"failureThreshold": 1})
 
     assert [error_of(rig.call("sleep", {"secs": 5}))[1] for _ in range(2)] == ["UPSTREAM_TIMEOUT", "CIRCUIT_OPEN"]

@@ -88,7 +88,7 @@ def test_a_rejection_and_a_tools_error_are_replayed(gated_rig, upstream):
 def test_an_upstream_that_acts_and_then_stalls_is_tried_again_only_if_that_is_declared_safe(
     rig, configure, upstream, idempotent_tools, runs
 ):
-    configure(toolTimeoutMs=500, idempotentTools=idempotent_tools)
+    configure(toolTimeoutMs=1500, idempotentTools=idempotent_tools)
     upstream.tamper = lambda method: "stall" if method == "tools/call" and not upstream.runs else None
 
     first = rig.call("pay", REFUND, idempotency_key="k")

@@ -218,3 +218,12 @@ def test_a_direct_call_cannot_take_the_place_of_something_else_that_is_staged(op
 
     assert error_of(open_rig.call("echo", session_id="s", tool_call_ref="a"))[1] == "IDEMPOTENCY_CONFLICT"
     assert brief(open_rig.agent.session("s")) == [("a", "staged", "staging", "staged")]
+
+
+def test_a_row_whose_call_cannot_be_seen_yet_is_not_dispatched_again(open_rig):
+    open_rig.agent.stage("s", a=("echo", {}))
+    call_id = open_rig.agent.start("echo", session_id="s", tool_call_ref="a", idempotency_key="k")["call_id"]
+    table = open_rig.deployment.resources["ToolRequests"]["Ref"]
+    open_rig.deployment.clients["dynamodb"].delete_item(TableName=table, Key={"id": {"S": call_id}})
+
+    assert (open_rig.agent.dispatch("s", "a").status_code, open_rig.calls()) == (409, [])

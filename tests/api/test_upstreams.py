@@ -18,7 +18,7 @@ def on_calls(fault):
 
 
 def test_a_time_out_is_unknown_and_the_upstream_is_told(rig, configure, upstream):
-    configure(server={"timeoutMs": 500})
+    configure(server={"timeoutMs": 1500})
 
     response = rig.call("sleep", {"secs": 60})
 

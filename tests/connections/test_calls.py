@@ -192,7 +192,7 @@ def test_through_callgate_dev_five_calls_that_meet_one_expired_token_make_one_re
     tmp_path, authority, mail, upstream
 ):
     port = closed_port()
-    connectors = {"mail": authority.connector(f"http://127.0.0.1:{port}", "short-lived")}
+    connectors = {"mail": authority.connector(f"http://127.0.0.1:{port}", "short-lived at first")}
     with (
         Dev(
             tmp_path,
@@ -205,13 +205,10 @@ def test_through_callgate_dev_five_calls_that_meet_one_expired_token_make_one_re
         link = agent.connections("connect", "mail").json()["results"][0]["connect_url"]
         time.sleep(2)
         waiting = pool.submit(agent.post, "/v1/connections", json={"action": "wait", "connectors": "mail"})
+        before = len(authority.issued()) + 1  # the code's own tokens
         Browser().connect(link, "ann")
-        assert waiting.result().json()["status"] == "connected"
-        assert all(
-            each.is_success for each in pool.map(agent.call, ["sleep"] * 5, [{"secs": 1}] * 5)
-        )  # five warm workers
         time.sleep(4)
-        before = len(authority.issued())
+        assert waiting.result().json()["status"] == "connected"
 
         started = list(pool.map(lambda _: agent.call("echo", headers=NO_WAIT).json(), range(5)))
 

@@ -13,6 +13,7 @@ import pytest
 from callgate_cli import bundle
 from tests.support.dev import Dev
 from tests.support.people import configuration, error_of
+from tests.support.rig import eventually
 from tests.support.upstream import Upstream, closed_port
 
 
@@ -67,7 +68,7 @@ def test_it_starts_with_servers_that_are_down_or_hang_and_sigterm_ends_a_busy_st
             with Upstream(port=port):
                 assert dev.agent.call("late.echo").status_code == 200
             assert dev.agent.call("sleep", {"secs": 60}, headers={"Prefer": "wait=2"}).status_code == 202
-            assert upstream.runs[0].headers["x-key"] == "a=b"
+            assert eventually(lambda: upstream.runs)[0].headers["x-key"] == "a=b"
             children = dev.children
 
             dev.process.terminate()

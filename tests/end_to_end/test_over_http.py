@@ -105,9 +105,9 @@ def test_of_approve_reject_expire_and_cancel_one_wins(dev, upstream):
         return pending, statuses, agent.fetch(pending, wait=25).json()
 
     # From well before the approval expires to well after, and thickest around the moment itself.
-    delays = [0, 0.01, 1, *(APPROVAL_SECS - n / 10 for n in range(8)), APPROVAL_SECS + 2]
+    delays = [0.01, 1, *(APPROVAL_SECS - n / 10 for n in range(8)), APPROVAL_SECS + 2]
     with ThreadPoolExecutor(len(delays)) as pool:
-        races = list(pool.map(race, delays))
+        races = [race(0), *pool.map(race, delays)]
 
     for pending, (approved, rejected, cancelled), answer in races:
         status = approver.approval(pending)["status"]

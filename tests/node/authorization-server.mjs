@@ -5,14 +5,15 @@ import Provider from "oidc-provider";
 const server = createServer();
 await new Promise((listening) => server.listen(0, "127.0.0.1", listening));
 const issuer = `http://127.0.0.1:${server.address().port}`;
-const lifetime = (client) => (client.clientName === "short-lived" ? 4 : 3600);
+const lifetime = (context, _token, client) =>
+  client.clientName === "short-lived at first" && context.oidc.params.grant_type !== "refresh_token" ? 4 : 3600;
 const provider = new Provider(issuer, {
   scopes: ["openid", "offline_access", "mail"],
   rotateRefreshToken: true,
   issueRefreshToken: () => true,
   expiresWithSession: () => false,
   pkce: { required: () => true },
-  ttl: { AccessToken: (_context, _token, client) => lifetime(client) },
+  ttl: { AccessToken: lifetime },
   features: {
     deviceFlow: { enabled: true },
     introspection: { enabled: true, allowedPolicy: () => true },

@@ -96,8 +96,12 @@ def dispatch(backend: Backend, origin: Origin, tool_call_ref: str) -> tuple[Admi
     sessions.check_own(backend, origin)
     row = _find(backend, origin, tool_call_ref)
     args, view = distilling.split(payloads.load(backend, row.arguments))
-    if row.call_id and (earlier := backend.calls.get(row.call_id)) and not earlier.may_try_again:
-        return Admitted(earlier, is_repeat=True), view
+    if row.call_id:
+        # A row never outlives its call, so one that cannot be seen is still landing, and must not be made again.
+        if (earlier := backend.calls.get(row.call_id)) is None:
+            raise Refusal(Code.CONFLICT, "It is being dispatched just now. Try again.")
+        if not earlier.may_try_again:
+            return Admitted(earlier, is_repeat=True), view
 
     def unchanged(latest: Staged) -> Staged:
         if not latest.exists(backend.now()):
