@@ -2,6 +2,7 @@
 
 import json
 import sys
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -92,7 +93,12 @@ def test_a_failed_transaction_keeps_what_others_wrote_meanwhile(dynamodb, table,
     assert dynamodb.scan(TableName=table["TableName"])["Count"] == 61
 
 
-def test_each_message_is_received_once_while_others_are_sent_and_deleted(eager_threads):
+def test_each_message_is_received_once_while_others_are_sent_and_deleted(eager_threads, monkeypatch):
+    from moto.sqs.models import Message
+
+    # The gap between finding a message and taking it is too small to hit by chance.
+    take = Message.mark_received
+    monkeypatch.setattr(Message, "mark_received", lambda *args, **options: (time.sleep(0.01), take(*args, **options)))
     sqs = boto3.client("sqs", config=MANY)
     url = sqs.create_queue(QueueName=uuid.uuid4().hex)["QueueUrl"]
 
@@ -102,7 +108,7 @@ def test_each_message_is_received_once_while_others_are_sent_and_deleted(eager_t
         sqs.delete_message(QueueUrl=url, ReceiptHandle=message["ReceiptHandle"])
         return int(message["Body"])
 
-    assert sorted(eager_threads.map(exchange, range(200))) == list(range(200))
+    assert sorted(eager_threads.map(exchange, range(60))) == list(range(60))
 
 
 @pytest.mark.parametrize(("timeout_secs", "answered_before"), [(60, True), (1, False)])
