@@ -5,10 +5,9 @@ from collections.abc import Iterable, Iterator
 from callgate.aws.dynamo import Item
 from callgate.domain.approval import ApprovalStatus
 from callgate.domain.call import Call
-from callgate.domain.identity import Caller
-from callgate.domain.jsontext import digest
 from callgate.domain.transitions import State
-from callgate.store.records import Records, shard_of
+from callgate.store.by_request import RecordsByRequest, request_key
+from callgate.store.records import shard_of
 
 _STATE_SHARDS = 8
 
@@ -18,7 +17,7 @@ def _state_group(state: State) -> str:
     return "active" if state in (State.QUEUED, State.RUNNING) else state
 
 
-class Calls(Records[Call]):
+class Calls(RecordsByRequest[Call]):
     model = Call
     due_shards = 64
 
@@ -28,7 +27,7 @@ class Calls(Records[Call]):
             "session_key": call.origin.session_key,
             "state_key": f"{_state_group(call.state)}/{shard_of(call.id, _STATE_SHARDS)}",
             "approval_key": f"{call.approval.status}/{call.tenant}" if call.approval else None,
-            "request_key": None if call.is_over else request_key(call.origin.caller, call.origin.request_id),
+            "request_key": request_key(call.origin, is_over=call.is_over),
         }
 
     def in_states(self, states: Iterable[State], after: str | None = None, page_size: int = 100) -> Iterator[Call]:
@@ -46,10 +45,3 @@ class Calls(Records[Call]):
     def in_session(self, session_key: str, after: str | None, page_size: int) -> Iterator[Call]:
         """Oldest first."""
         return self._listed("by_session", [session_key], after, page_size)
-
-    def unfinished(self, caller: Caller, request_id: str) -> Iterator[Call]:
-        return self._listed("by_request", [request_key(caller, request_id)])
-
-
-def request_key(caller: Caller, request_id: str) -> str:
-    return digest(caller.key, request_id)

@@ -11,7 +11,7 @@ from callgate.domain.identity import Caller
 from callgate.domain.jsontext import digest
 from callgate.domain.links import Link
 from callgate.domain.oauth import Registration
-from callgate.store.calls import request_key
+from callgate.store.by_request import RecordsByRequest, request_key
 from callgate.store.records import R, Records
 
 
@@ -50,15 +50,11 @@ class Links(_ConnectionRecords[Link]):
     model = Link
 
 
-class Waits(_ConnectionRecords[Wait]):
+class Waits(_ConnectionRecords[Wait], RecordsByRequest[Wait]):
     model = Wait
 
     def _attributes(self, wait: Wait) -> Item:
-        key = None if wait.is_over else request_key(wait.origin.caller, wait.origin.request_id)
-        return {"position": wait.id, "request_key": key}
-
-    def unfinished(self, caller: Caller, request_id: str) -> Iterator[Wait]:
-        return self._listed("by_request", [request_key(caller, request_id)])
+        return {"position": wait.id, "request_key": request_key(wait.origin, is_over=wait.is_over)}
 
 
 class AddressedConnectors(_ConnectionRecords[Addressed]):

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 
 from callgate.aws.dynamo import Item, Table
 from callgate.domain.batch import Batch
-from callgate.domain.identity import Caller
 from callgate.domain.staging import Staged
-from callgate.store.calls import request_key
+from callgate.store.by_request import RecordsByRequest, request_key
 from callgate.store.paging import fetched, merged
 from callgate.store.records import Records
 
@@ -19,7 +18,7 @@ class StagedCalls(Records[Staged]):
         return {"position": row.position, "session_key": session_key}
 
 
-class Batches(Records[Batch]):
+class Batches(RecordsByRequest[Batch]):
     model = Batch
     due_shards = 8
 
@@ -27,11 +26,8 @@ class Batches(Records[Batch]):
         return {
             "position": batch.position,
             "session_key": batch.origin.session_key,
-            "request_key": None if batch.is_over else request_key(batch.origin.caller, batch.origin.request_id),
+            "request_key": request_key(batch.origin, is_over=batch.is_over),
         }
-
-    def unfinished(self, caller: Caller, request_id: str) -> Iterator[Batch]:
-        return self._listed("by_request", [request_key(caller, request_id)])
 
 
 class Staging:

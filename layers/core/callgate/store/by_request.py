@@ -1,0 +1,21 @@
+"""Records that can be found by the request that made them, for as long as they are unfinished."""
+
+from collections.abc import Iterator
+
+from callgate.domain.call import Origin
+from callgate.domain.identity import Caller
+from callgate.domain.jsontext import digest
+from callgate.store.records import R, Records
+
+
+class RecordsByRequest(Records[R]):
+    def unfinished(self, caller: Caller, request_id: str) -> Iterator[R]:
+        return self._listed("by_request", [_key(caller, request_id)])
+
+
+def request_key(origin: Origin, *, is_over: bool) -> str | None:
+    return None if is_over else _key(origin.caller, origin.request_id)
+
+
+def _key(caller: Caller, request_id: str) -> str:
+    return digest(caller.key, request_id)
