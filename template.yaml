@@ -12,8 +12,13 @@ Parameters:
     Description: >-
       Most agent requests served at once, so that waiting requests cannot take the capacity of the work that they wait
       for. 0 sets no cap, which an account with a low concurrency quota needs.
+  StdioLayerArn:
+    Type: String
+    Default: ""
+    Description: A Lambda layer with the programs of your stdio servers, if you have any.
 
 Conditions:
+  HasStdioLayer: !Not [!Equals [!Ref StdioLayerArn, ""]]
   CapIntake: !Not [!Equals [!Ref IntakeConcurrency, 0]]
 
 Globals:
@@ -68,6 +73,7 @@ Resources:
         GetCall: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: "/v1/calls/{call_id}"}}
         Cancel: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/v1/operations/{operation_id}/cancel"}}
         ListCapabilities: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /v1/capabilities}}
+        SearchCapabilities: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: /v1/capabilities/search}}
         GetCapability: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: "/v1/capabilities/{capability_id}"}}
         Explain: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: /v1/policy/explain}}
         CallBatch: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: /v1/tools/batch_call}}
@@ -78,6 +84,9 @@ Resources:
         Discard: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: DELETE, Path: "/api/v1/sessions/{session_id}/tool-calls/{tool_call_ref}"}}
         Connections: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: /v1/connections}}
         GoOnWaiting: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: "/v1/connections/waits/{wait_id}"}}
+        Mcp: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: /mcp}}
+        ResourceMetadata: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /.well-known/oauth-protected-resource}}
+        McpResourceMetadata: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /.well-known/oauth-protected-resource/mcp}}
         OpenApi: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /openapi.json}}
         AnythingElse: {Type: HttpApi, Properties: {ApiId: !Ref Api}}
       Policies:
@@ -106,6 +115,7 @@ Resources:
       MemorySize: 1024  # a result may be 32 MiB, and is held several times over while it is parsed
       Timeout: 900
       RecursiveLoop: Allow  # a batch is a chain of up to 100 messages, and Lambda would cut it at 16
+      Environment: {Variables: {CALLGATE_STDIO_RUNNER: !GetAtt StdioRunner.Arn}}
       Events:
         Work:
           Type: SQS
@@ -125,6 +135,12 @@ Resources:
               Resource: [!GetAtt Breakers.Arn, !GetAtt Tools.Arn, !GetAtt Idempotency.Arn, !GetAtt StagingBuffer.Arn]
             - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: !GetAtt ToolRequests.Arn}
             - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/catalog/*"}
+            - {Effect: Allow, Action: lambda:InvokeFunction, Resource: !GetAtt StdioRunner.Arn}
+            # lambdaServers reach only the functions that are tagged for this stack.
+            - Effect: Allow
+              Action: lambda:InvokeFunction
+              Resource: !Sub "arn:${AWS::Partition}:lambda:*:${AWS::AccountId}:function:*"
+              Condition: {StringEquals: {"aws:ResourceTag/callgate": !Ref AWS::StackName}}
             - Effect: Allow
               Action: kms:Decrypt
               Resource: !GetAtt CredentialsKey.Arn
@@ -136,6 +152,16 @@ Resources:
             - Effect: Allow
               Action: dynamodb:Query
               Resource: [!Sub "${Connections.Arn}/index/by_connector", !Sub "${Connections.Arn}/index/by_user"]
+
+  # It runs other people's programs, so it has no policy.
+  StdioRunner:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: functions/stdio_runner
+      MemorySize: 1024
+      Timeout: 900
+      TenancyConfig: {TenantIsolationMode: PER_TENANT}  # an instance serves one server, and one account of it
+      Layers: [!If [HasStdioLayer, !Ref StdioLayerArn, !Ref AWS::NoValue]]
 
   ApprovalCallback:
     Type: AWS::Serverless::Function
@@ -179,6 +205,9 @@ Resources:
         Lift: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: DELETE, Path: "/v1/suspensions/{suspension_id}"}}
         ListServers: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /v1/servers}}
         ResetBreaker: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/v1/servers/{server_id}/reset"}}
+        RefreshCatalog: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/v1/servers/{server_id}/refresh"}}
+        ListChanges: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /v1/tools/changes}}
+        AcceptChanges: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: /v1/tools/accept}}
         ListAccounts: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /v1/accounts}}
         Disconnect: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: DELETE, Path: "/v1/accounts/{account_id}"}}
         Offboard: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: /v1/offboard}}
@@ -207,6 +236,7 @@ Resources:
               Resource: [!Sub "${Connections.Arn}/index/by_connector", !Sub "${Connections.Arn}/index/by_user"]
             - {Effect: Allow, Action: [dynamodb:GetItem, dynamodb:PutItem], Resource: [!GetAtt Breakers.Arn, !GetAtt Tools.Arn]}
             - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: [!GetAtt ToolRequests.Arn, !GetAtt Breakers.Arn]}
+            - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/catalog/*"}
             - {Effect: Allow, Action: dynamodb:Query, Resource: !Sub "${ToolRequests.Arn}/index/by_state"}
             - Effect: Allow
               Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query]

@@ -11,6 +11,7 @@ from pydantic_core import ErrorDetails
 
 from callgate.domain.config import Config
 from callgate.domain.identity import Role
+from callgate_cli import api_descriptions
 from callgate_cli.config_syntax import ConfigError, Document, Place
 
 __all__ = ["ConfigError", "load"]
@@ -30,8 +31,6 @@ _FOREIGN_IN_SERVER = {
     "transportType",
     "type",
 }
-_NOT_BUILT_TOP_LEVEL = {"openapiServers", "lambdaServers"}
-_NOT_BUILT_IN_SERVER = {"command", "args", "env", "onChange", "prefix"}
 
 _PLAINER = {
     "missing": "is required",
@@ -50,6 +49,8 @@ def load(file: Path, environment: Mapping[str, str]) -> tuple[Config, list[str]]
     warnings = [document.describe(*each) for each in _drop_foreign(document.value)]
     problems: list[tuple[Place, str]] = []
     fields = _expand(document.value, (), environment, problems)
+    if not problems:
+        problems = list(api_descriptions.read_into(fields, file.parent))
     if not problems:
         try:
             config = Config.model_validate(fields)
@@ -106,14 +107,7 @@ def _expand(value: Any, place: Place, environment: Mapping[str, str], problems: 
 
 
 def _explain(error: ValidationError, fields: dict[str, Any]) -> list[tuple[Place, str]]:
-    details = error.errors(include_input=False)
-    # A stdio server has no url either, which is not worth saying twice.
-    unbuilt = {each["loc"][:-1] for each in details if _is_not_built(each)}
-    return [
-        (_place_in(fields, each), _problem(each))
-        for each in details
-        if not (each["type"] == "missing" and each["loc"][:-1] in unbuilt)
-    ]
+    return [(_place_in(fields, each), _problem(each)) for each in error.errors(include_input=False)]
 
 
 def _place_in(value: Any, detail: ErrorDetails) -> Place:
@@ -129,15 +123,7 @@ def _place_in(value: Any, detail: ErrorDetails) -> Place:
     return tuple(place)
 
 
-def _is_not_built(detail: ErrorDetails) -> bool:
-    place = detail["loc"]
-    in_server = len(place) == 3 and place[0] == "mcpServers" and place[2] in _NOT_BUILT_IN_SERVER
-    return detail["type"] == "extra_forbidden" and (in_server or (len(place) == 1 and place[0] in _NOT_BUILT_TOP_LEVEL))
-
-
 def _problem(detail: ErrorDetails) -> str:
-    if _is_not_built(detail):
-        return "is not supported by this release, whose upstreams are MCP servers with a url"
     if detail["type"] != "extra_forbidden":
         return _PLAINER.get(detail["type"], detail["msg"].removeprefix("Value error, "))
     *parents, key = detail["loc"]

@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 from callgate.domain.config import Config
 from callgate.domain.config_types import SECRET_REFERENCE
@@ -21,7 +22,7 @@ class StartFailed(Exception):
     pass
 
 
-def serve(config: Config | None, port: int, secrets: dict[str, str]) -> None:
+def serve(config: Config | None, port: int, secrets: dict[str, str], functions: dict[str, tuple[Path, str]]) -> None:
     for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, _interrupt_once)
     with suppress(KeyboardInterrupt), ExitStack() as cleanup:
@@ -35,7 +36,7 @@ def serve(config: Config | None, port: int, secrets: dict[str, str]) -> None:
             config, _ = config_file.load(bundle.SHOP / "callgate.yaml", {"SHOP_PORT": str(shop_port)})
         for name in sorted(_secrets_named_by(config) - secrets.keys()):
             print(f"warning: ${{secret:{name}}} has no value; pass --secret {name}=VALUE", file=sys.stderr)
-        stack = cleanup.enter_context(LocalStack(listener, config, secrets))
+        stack = cleanup.enter_context(LocalStack(listener, config, secrets, functions))
         lines = [
             f"Callgate is ready at {stack.url}",
             f"AWS is emulated at {stack.aws_url}. All data is in memory, and is lost when this stops.",

@@ -25,6 +25,10 @@ def dev(
     ] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="The port on 127.0.0.1; 0 takes a free one.")] = 9090,
     secret: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="The value of ${secret:NAME}.")] = None,
+    function: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=FILE[:HANDLER]", help="Python code that stands in for a function of lambdaServers."),
+    ] = None,
 ) -> None:
     """Run Callgate on this machine, on an emulator of AWS, until interrupted."""
     if not all(map(importlib.util.find_spec, ("moto", "flask"))):
@@ -34,16 +38,29 @@ def dev(
     from callgate_cli.dev import StartFailed, serve
 
     try:
-        serve(_load(config) if config else None, port, dict(each.split("=", 1) for each in secret or []))
+        serve(
+            _load(config) if config else None,
+            port,
+            dict(each.split("=", 1) for each in secret or []),
+            dict(map(_function, function or [])),
+        )
     except StartFailed as error:
         _fail(str(error))
+
+
+def _function(option: str) -> tuple[str, tuple[Path, str]]:
+    name, _, place = option.partition("=")
+    file, _, handler = place.partition(":")
+    if not (file.endswith(".py") and Path(file).is_file()):
+        _fail(f"--function takes NAME=FILE[:HANDLER], and {file or option} is no Python file.")
+    return name, (Path(file).resolve(), handler or "handler")
 
 
 @config_app.command()
 def validate(file: Path) -> None:
     """Check a configuration file. The exit code is 1 if it has errors."""
     config = _load(file)
-    print(f"{file} is valid: {len(config.mcp_servers)} servers, {len(config.principals)} principals.")
+    print(f"{file} is valid: {len(config.servers)} servers, {len(config.principals)} principals.")
 
 
 def _load(file: Path) -> "Config":

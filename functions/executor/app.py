@@ -9,21 +9,21 @@ from callgate.api.event_batches import each_message
 from callgate.services import batch_runner, messages
 from callgate.services.backend import Backend
 from callgate.services.catalog_reader import read_catalog
+from callgate.services.endpoints import Pools
 from callgate.services.execution import execute
-from callgate.upstreams.mcp_pool import McpPool
 
 _backend = cache(Backend.from_environment)
-_pool = cache(McpPool)
+_pools = cache(Pools)
 
 
 def _work(body: str) -> None:
     match message := messages.EXECUTION.validate_json(body):
         case messages.RunCall():
-            execute(_backend(), _pool(), message.call_id)
+            execute(_backend(), _pools(), message.call_id)
         case messages.AdvanceBatch():
             batch_runner.advance(_backend(), message.batch_id)
         case messages.ReadCatalog():
-            read_catalog(_backend(), _pool(), message)
+            read_catalog(_backend(), _pools(), message)
 
 
 def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:

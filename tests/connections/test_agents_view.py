@@ -46,7 +46,7 @@ def test_status_connect_and_reconnect(connectable, connect):
 @pytest.mark.parametrize(
     ("action", "connectors", "advice"),
     [
-        ("disconnect", "mail", "ask an admin"),
+        ("disconnect", "mail", "in the console"),
         ("connect", "gmail", "mail, notes"),
         ("connect", [" "], "at least one"),
         ("wait", None, "at least one"),

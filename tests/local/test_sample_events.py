@@ -108,3 +108,9 @@ def test_sweeper(rig):
     rig.jump(31)
 
     assert rig.invoke("sweeper", sample("sweeper")) == {"taken_up": 1}
+
+
+def test_stdio_runner(rig):
+    report = rig.invoke("stdio_runner", sample("stdio_runner"))
+
+    assert "it did not start" in report["failure"]["message"]

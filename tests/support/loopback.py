@@ -1,6 +1,7 @@
 """A small HTTP server on loopback."""
 
 import json
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
 
@@ -27,9 +28,10 @@ class LoopbackServer:
                 for name, value in {"Content-Type": "application/json", "Content-Length": len(text), **headers}.items():
                     self.send_header(name, value)
                 self.end_headers()
-                self.wfile.write(text)
+                with suppress(ConnectionError):  # the client has given up
+                    self.wfile.write(text)
 
-            do_GET = do_POST = serve  # noqa: N815
+            do_GET = do_POST = do_PUT = do_DELETE = serve  # noqa: N815
 
             def log_message(self, *_):
                 pass

@@ -8,7 +8,7 @@ import json
 import threading
 import time
 import uuid
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from functools import cache, partial
 from types import SimpleNamespace
@@ -25,7 +25,7 @@ from callgate.aws.dynamo import from_wire
 from callgate.domain.config import Config
 from callgate.services import configuration
 from callgate_cli import bundle
-from callgate_cli.local import emulator
+from callgate_cli.local import emulator, lambda_api
 from callgate_cli.local.deployment import Deployment
 from callgate_cli.local.event_sources import EventSources
 from callgate_cli.local.http_api import HttpApi
@@ -92,7 +92,8 @@ class Rig(People):
 
     def __enter__(self):
         self._clock = self._exit.enter_context(time_machine.travel(time.time(), tick=True))
-        self._exit.enter_context(mock.patch.dict("os.environ", self.deployment.functions["intake"].environment))
+        self._exit.enter_context(mock.patch.dict("os.environ", self.deployment.functions["executor"].environment))
+        lambda_api.serve(self.deployment.functions.values(), self.invoke)
         self._exit.enter_context(mock.patch.object(ExponentialBackoff, "delay_amount", return_value=0))
         self.on_aws("before-parameter-build", self._tap_request)
         self.on_aws("before-call.dynamodb.Query", self._skip_empty_shard)
@@ -123,6 +124,18 @@ class Rig(People):
         response = caller.call(tool, args, headers=NO_WAIT | (headers or {}), **fields)
         self.settle()
         return caller.get(response.headers["Location"], headers=headers) if response.status_code == 202 else response
+
+    @contextmanager
+    def working_meanwhile(self):
+        """The system works while a request is held, as it does on AWS."""
+        with mock.patch("callgate.services.waiting.time", SimpleNamespace(sleep=self._work_for)):
+            yield
+
+    def _work_for(self, secs):
+        held, self._current.invocation = self._current.invocation, None
+        self.settle()
+        self.jump(max(secs, 1))
+        self._current.invocation = held
 
     def jump(self, secs):
         self._clock.shift(secs)
@@ -207,22 +220,26 @@ class Rig(People):
     def restart_functions(self):
         self._handlers.clear()
 
-    def invoke(self, name, event):
+    def add_function(self, name, file):
+        self.deployment.add_function(name, file, "handler")
+        lambda_api.serve(self.deployment.functions.values(), self.invoke)
+
+    def invoke(self, name, event, tenant=None):
         function = self.deployment.functions[name]
-        if name not in self._handlers:
-            self._handlers[name] = load_handler(function.code, function.handler)
+        if (name, tenant) not in self._handlers:
+            self._handlers[name, tenant] = load_handler(function.code, function.handler)
         outer = getattr(self._current, "invocation", None)
         self._current.invocation = invocation = Invocation(name, event)
         self.invocations.append(invocation)
         try:
-            answer = self._handlers[name](
+            answer = self._handlers[name, tenant](
                 json.loads(json.dumps(event)), Context(name, time.monotonic() + function.timeout_secs)
             )
             if invocation.is_dead:
                 raise Died
             return json.loads(json.dumps(answer))
         except Died:
-            self._handlers.pop(name, None)
+            self._handlers.pop((name, tenant), None)
             raise InvocationFailed(name) from None
         finally:
             self._current.invocation = outer

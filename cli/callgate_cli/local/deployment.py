@@ -21,6 +21,7 @@ _EVENT_TYPES = {"HttpApi", "SQS", "DynamoDB", "Schedule"}
 @dataclass(frozen=True)
 class Function:
     name: str  # of its folder
+    arn: str
     code: Path
     handler: str
     environment: dict[str, str]
@@ -63,6 +64,11 @@ class Deployment:
             for event in function.events
             if event["Type"] == event_type
         ]
+
+    def add_function(self, name: str, file: Path, handler: str) -> None:
+        """A function of the user's own, for `lambdaServers`."""
+        arn = f"arn:aws:lambda:{REGION}:{ACCOUNT}:function:{name}"
+        self.functions[arn] = Function(arn, arn, file.parent, f"{file.stem}.{handler}", {}, 900, 128, None, [], [])
 
     def _build(self, logical_id: str) -> Attributes:
         """Make a resource when it is first referred to, which makes them in the order of their dependencies."""
@@ -122,10 +128,12 @@ class Deployment:
         if unknown := {event["Type"] for event in events} - _EVENT_TYPES:
             raise Unsupported(f"{name}: the local stack has no event source of the type {unknown.pop()}")
         policies = [
-            self._policies[each] if isinstance(each, str) else each["Statement"] for each in properties["Policies"]
+            self._policies[each] if isinstance(each, str) else each["Statement"]
+            for each in properties.get("Policies", [])
         ]
         self.functions[code.name] = Function(
             name=code.name,
+            arn=f"arn:aws:lambda:{REGION}:{ACCOUNT}:function:{name}",
             code=code,
             handler=properties["Handler"],
             environment={key: str(value) for key, value in properties["Environment"]["Variables"].items()},
@@ -135,7 +143,7 @@ class Deployment:
             events=events,
             statements=[statement for policy in policies for statement in policy],
         )
-        return {"Ref": name, "Arn": f"arn:aws:lambda:{REGION}:{ACCOUNT}:function:{name}"}
+        return {"Ref": name, "Arn": self.functions[code.name].arn}
 
 
 def _only_named(name: str, _: Properties) -> Attributes:

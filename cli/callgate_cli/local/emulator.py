@@ -3,7 +3,6 @@
 import io
 import socket
 import threading
-from collections.abc import Callable, Iterable
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
@@ -11,9 +10,7 @@ from urllib.parse import unquote
 
 import boto3
 
-from callgate_cli.local import environment
-
-WsgiApp = Callable[[dict[str, Any], Callable[..., Any]], Iterable[bytes]]
+from callgate_cli.local import environment, lambda_api
 
 
 @cache
@@ -29,14 +26,14 @@ def start() -> str:
     from callgate_cli.local import repairs
 
     repairs.apply()
-    server.app = DomainDispatcherApplication(create_backend_app)
+    server.app = lambda_api.in_front_of(DomainDispatcherApplication(create_backend_app))
     threading.Thread(target=server.serve_forever, name="emulator", daemon=True).start()
     return url
 
 
 class _Server(ThreadingHTTPServer):
     request_queue_size = socket.SOMAXCONN
-    app: WsgiApp
+    app: lambda_api.WsgiApp
 
     def handle_error(self, *_: Any) -> None:
         """A function that is killed in mid-request is no error of the emulator's."""

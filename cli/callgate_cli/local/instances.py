@@ -5,10 +5,13 @@ import multiprocessing
 import os
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from multiprocessing import forkserver, resource_tracker
 from typing import TYPE_CHECKING
+
+import psutil
 
 from callgate_cli.local import environment, runtime
 from callgate_cli.local.runtime import Event, InvocationFailed
@@ -69,9 +72,15 @@ class _Instance:
         return self._pipe.recv_bytes()
 
     def end(self) -> None:
+        programs: list[psutil.Process] = []
         with _bookkeeping:
             if self.process.is_alive():
+                with suppress(psutil.Error):
+                    programs = psutil.Process(self.process.pid).children(recursive=True)  # stdio servers
                 self.process.kill()
+            for program in programs:
+                with suppress(psutil.Error):
+                    program.kill()
             self.process.join()
 
 
@@ -79,7 +88,7 @@ class Instances:
     def __init__(self, functions: dict[str, "Function"]) -> None:
         self._functions = functions
         self._lock = threading.Lock()
-        self._idle: dict[str, list[_Instance]] = {name: [] for name in functions}
+        self._idle: dict[tuple[str, str | None], list[_Instance]] = defaultdict(list)
         self._all: set[_Instance] = set()
         self._is_closed = False
         self._room = {
@@ -87,12 +96,12 @@ class Instances:
             for name, function in functions.items()
         }
 
-    def invoke(self, name: str, event: Event) -> Event:
+    def invoke(self, name: str, event: Event, tenant: str | None = None) -> Event:
         payload = json.dumps(event, ensure_ascii=False).encode()
         if len(payload) > MAX_PAYLOAD_BYTES:
             raise PayloadTooLarge(name)
         with self._room[name]:
-            instance = self._take(name)
+            instance = self._take(name, tenant)
             try:
                 answer = instance.invoke(payload)
             except (EOFError, OSError) as error:
@@ -100,9 +109,11 @@ class Instances:
                 raise InvocationFailed(f"{name} timed out or was killed") from error
             instance.idle_since = time.monotonic()
             with self._lock:
-                self._idle[name].append(instance)
-        if not 0 < len(answer) <= MAX_PAYLOAD_BYTES:
-            raise InvocationFailed(f"{name} raised, or answered with more than 6 MB")
+                self._idle[name, tenant].append(instance)
+        if answer.startswith(runtime.RAISED.encode()):
+            raise InvocationFailed(answer.decode().removeprefix(runtime.RAISED))
+        if len(answer) > MAX_PAYLOAD_BYTES:
+            raise InvocationFailed(f"{name} answered with more than 6 MB")
         result: Event = json.loads(answer)
         return result
 
@@ -125,12 +136,12 @@ class Instances:
             for instance in self._all:
                 instance.end()
 
-    def _take(self, name: str) -> _Instance:
+    def _take(self, name: str, tenant: str | None) -> _Instance:
         with self._lock:
             if self._is_closed:
                 raise InvocationFailed("the stack is stopping")
             with suppress(IndexError):
-                while (instance := self._idle[name].pop()).has_died:
+                while (instance := self._idle[name, tenant].pop()).has_died:
                     self._all.discard(instance)
                     instance.end()
                 return instance

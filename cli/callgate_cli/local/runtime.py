@@ -4,6 +4,7 @@ import importlib.util
 import json
 import os
 import signal
+import sys
 import time
 import traceback
 import uuid
@@ -13,6 +14,8 @@ from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
+
+RAISED = "!"  # starts an instance's answer, as no JSON does
 
 Event = dict[str, Any]
 Handler = Callable[[Event, Any], Event]
@@ -51,13 +54,14 @@ def serve(pipe: Connection, code: Path, handler_name: str, environment: dict[str
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the whole group, and the stack ends its own children
     os.environ.clear()
     os.environ.update(environment)
+    sys.path.insert(0, str(code))
     handler = load_handler(code, handler_name)
     with suppress(EOFError, ConnectionError):
         while True:
             event = json.loads(pipe.recv_bytes())
             try:
                 answer = json.dumps(handler(event, Context(code.name, time.monotonic() + timeout_secs)))
-            except Exception:  # noqa: BLE001  (Lambda reports it, and keeps the instance)
+            except Exception as error:  # noqa: BLE001  (Lambda reports it, and keeps the instance)
                 traceback.print_exc()
-                answer = ""
+                answer = f"{RAISED}{type(error).__name__}: {error}"
             pipe.send_bytes(answer.encode())

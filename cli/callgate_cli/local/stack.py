@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
+from pathlib import Path
 from threading import Event, Semaphore, Thread
 from typing import Self
 
@@ -16,7 +17,7 @@ from callgate.domain.config import Config
 from callgate.services import catalog, configuration
 from callgate.services.backend import Backend, Settings
 from callgate_cli import bundle
-from callgate_cli.local import emulator
+from callgate_cli.local import emulator, lambda_api
 from callgate_cli.local.deployment import Deployment
 from callgate_cli.local.event_sources import EventSources, QueueSource, StreamSource
 from callgate_cli.local.http_api import HttpApi
@@ -28,11 +29,20 @@ _READY_WAIT_SECS = 60
 
 
 class LocalStack:
-    def __init__(self, listener: socket.socket, config: Config, secrets: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        listener: socket.socket,
+        config: Config,
+        secrets: Mapping[str, str],
+        functions: Mapping[str, tuple[Path, str]],
+    ) -> None:
         self.aws_url = emulator.start()
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
         self.deployment = Deployment(bundle.TEMPLATE)
+        for name, (file, handler) in functions.items():
+            self.deployment.add_function(name, file, handler)
         self.instances = Instances(self.deployment.functions)
+        lambda_api.serve(self.deployment.functions.values(), self.instances.invoke)
         self.backend = backend_of(self.deployment)
         for name, value in secrets.items():
             self.deployment.clients["secretsmanager"].create_secret(Name=name, SecretString=value)

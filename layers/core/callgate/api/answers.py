@@ -51,7 +51,7 @@ def answer(request: Request, call: Call, view: View = WHOLE, *, is_repeat: bool 
     backend, headers = request.backend, replay_headers(is_repeat)
     if call.outcome is None:
         location = f"/v1/calls/{call.id}?{urlencode(view.parameters)}".removesuffix("?")
-        return Reply(_pending(request, call), 202, headers | {"Location": location})
+        return Reply(pending_answer(request, call), 202, headers | {"Location": location})
     status = STATUS[call.failure.code] if call.failure else 200
     return Reply(
         _envelope(backend, call, call.outcome, view), status, headers | headers_for(call.failure, backend.now())
@@ -66,7 +66,7 @@ def pending_status(call: Call) -> PendingStatus:
     return _PENDING[call.state][0]
 
 
-def _pending(request: Request, call: Call) -> Pending:
+def pending_answer(request: Request, call: Call) -> Pending:
     status, message = _PENDING[call.state]
     link = None
     if call.state is State.AWAITING_CONNECTION and call.parked_on:

@@ -1,12 +1,14 @@
 """The one map from errors to HTTP."""
 
+from contextlib import suppress
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
 from callgate.api.request import Request
 from callgate.api.routing import Reply
-from callgate.domain.errors import Code, Failure, Reach
+from callgate.aws.clients import AWS_ERRORS
+from callgate.domain.errors import Code, Failure, Reach, Refusal
 from callgate.domain.limits import SECOND
 from callgate.domain.views import OMITTED
 
@@ -85,8 +87,6 @@ class Envelope(BaseModel):
 
 
 def headers_for(failure: Failure | None, now: int) -> dict[str, str]:
-    if failure and failure.code is Code.UNAUTHORIZED:
-        return {"WWW-Authenticate": "Bearer"}
     if failure and failure.retry_at is not None:
         return {"Retry-After": str(max(1, -((now - failure.retry_at) // SECOND)))}
     return {}
@@ -108,4 +108,14 @@ def error_envelope(request: Request, failure: Failure) -> Envelope:
 
 
 def error_reply(request: Request, failure: Failure) -> Reply:
-    return Reply(error_envelope(request, failure), STATUS[failure.code], headers_for(failure, request.backend.now()))
+    headers = headers_for(failure, request.backend.now())
+    if failure.code is Code.UNAUTHORIZED:
+        headers["WWW-Authenticate"] = _challenge(request)
+    return Reply(error_envelope(request, failure), STATUS[failure.code], headers)
+
+
+def _challenge(request: Request) -> str:
+    with suppress(Refusal, *AWS_ERRORS):
+        if request.event.path == "/mcp" and request.backend.snapshots.current().config.oidc:
+            return f'Bearer resource_metadata="{request.base_url}/.well-known/oauth-protected-resource/mcp"'
+    return "Bearer"

@@ -36,7 +36,7 @@ _HEADERS_BY_FIELD = {
 
 
 def document(routes: Sequence[Route]) -> JsonObject:
-    inputs = [model for route in routes for model in (route.body, route.signed_body) if model]
+    inputs = [model for route in routes for model in (route.body, route.raw_body) if model]
     outputs: list[type[BaseModel]] = [
         Envelope,
         *(model for route in routes for model in route.answers.values() if model),
@@ -81,7 +81,7 @@ def _operation(route: Route, schemas: _Schemas) -> JsonObject:
         "responses": responses
         | {"4XX": {"description": "Refused", **error}, "5XX": {"description": "Failed", **error}},
     }
-    if body := route.body or route.signed_body:
+    if body := route.body or route.raw_body:
         is_required = any(field.is_required() for field in body.model_fields.values())
         operation["requestBody"] = {"required": is_required, **content(body, "validation")}
     return operation

@@ -32,13 +32,17 @@ class Request:
         self.backend = backend
         self.event = event
         self.started_at = backend.now()
-        parent = _TRACEPARENT.fullmatch(event.headers.get("traceparent", ""))
-        self.trace_id, self.trace_flags = (parent[1], parent[2]) if parent else (secrets.token_hex(16), "01")
+        self.trace_id, self.trace_flags = secrets.token_hex(16), "01"
+        self.follow_trace(event.headers.get("traceparent"))
         # What an error's envelope can say of the request. Routes fill these in as they learn them.
         self.request_id = self.trace_id
         self.context = Context()
         self.call_id: str | None = None
         self.is_keyed = False
+
+    def follow_trace(self, traceparent: object) -> None:
+        if parent := _TRACEPARENT.fullmatch(str(traceparent)):
+            self.trace_id, self.trace_flags = parent[1], parent[2]
 
     def label(self, *header_names: str) -> str | None:
         """The first of these headers that was sent, checked like the body's field that it stands in for."""
@@ -70,6 +74,11 @@ class Request:
     @property
     def caller(self) -> Caller:
         return self.identity.acting_for(self.context.actor_id or self.label("X-Actor-Id"))
+
+    @property
+    def asker(self) -> Caller:
+        """For questions about tools, which a host may ask before it has a user to name."""
+        return self.identity.acting_for(self.context.actor_id or self.label("X-Actor-Id") or self.identity.name)
 
     def origin(self, context: Context | None = None, session_id: str | None = None) -> Origin:
         """Who asks, with each id taken from the body if it is there, and else from its header."""

@@ -22,7 +22,7 @@ class Html(RootModel[str]):
 
 @dataclass(frozen=True)
 class Reply:
-    body: BaseModel | dict[str, Any] | None
+    body: BaseModel | dict[str, Any] | list[Any] | None
     status: int = 200
     headers: dict[str, str] = field(default_factory=dict)
 
@@ -41,7 +41,7 @@ class Route:
     handler: Handler
     body: type[BaseModel] | None
     query: type[BaseModel] | None
-    signed_body: type[BaseModel] | None  # read by the handler itself, once it has checked the signature
+    raw_body: type[BaseModel] | None  # read by the handler itself
 
 
 class Routes(list[Route]):
@@ -51,14 +51,12 @@ class Routes(list[Route]):
         path: str,
         roles: Role | tuple[Role, ...],
         answers: dict[int, type[BaseModel] | None],
-        signed_body: type[BaseModel] | None = None,
+        raw_body: type[BaseModel] | None = None,
     ) -> Callable[[Handler], Handler]:
         def register(handler: Handler) -> Handler:
             hints = get_type_hints(handler)
             any_of = (roles,) if isinstance(roles, Role) else roles
-            self.append(
-                Route(method, path, any_of, answers, handler, hints.get("body"), hints.get("query"), signed_body)
-            )
+            self.append(Route(method, path, any_of, answers, handler, hints.get("body"), hints.get("query"), raw_body))
             return handler
 
         return register

@@ -11,9 +11,15 @@ def _api(*names: str) -> list[str]:
 
 # Approvals and the admin's routes have functions of their own, so that agents waiting in intake cannot starve them.
 MODULES = {
-    "intake": _api("about", "calls", "batches", "sessions", "connections", "capabilities", "policy"),
+    "intake": [
+        *_api("about", "calls", "batches", "sessions", "connections", "capabilities", "policy"),
+        "callgate.api.mcp.endpoint",
+    ],
     "approval_callback": _api("approvals", "callbacks"),
-    "console": [*_api("admin_calls", "suspensions", "servers", "accounts", "audit"), "callgate.console.connect"],
+    "console": [
+        *_api("admin_calls", "suspensions", "servers", "tool_changes", "accounts", "audit"),
+        "callgate.console.connect",
+    ],
 }
 
 

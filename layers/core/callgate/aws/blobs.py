@@ -20,7 +20,7 @@ class Blobs:
         """Keep arguments or a result. The bucket expires them after the longest life that a call can have."""
         if len(text) <= _MAX_INLINE_BYTES:
             return Payload(size=len(text), text=text.decode())
-        return Payload(size=len(text), blob=self._put(f"payloads/{uuid.uuid4().hex}.json", text))
+        return Payload(size=len(text), blob=self.put(self.new_name(), text))
 
     def load(self, payload: Payload) -> bytes:
         return self.read(payload.blob) if payload.blob else (payload.text or "").encode()
@@ -28,16 +28,26 @@ class Blobs:
     def store_document(self, kind: str, text: bytes, *, unless: str | None = None) -> str:
         """Keep a configuration or a catalog for good, under a name made from its content."""
         name = f"{kind}/{hashlib.sha256(text).hexdigest()}.json"
-        return name if name == unless else self._put(name, text)
+        return name if name == unless else self.put(name, text)
 
     def read(self, name: str) -> bytes:
         text: bytes = self._clients["s3"].get_object(Bucket=self._bucket, Key=name)["Body"].read()
         return text
 
     def link(self, name: str) -> str:
-        request = {"Bucket": self._bucket, "Key": name}
-        return str(self._clients["s3"].generate_presigned_url("get_object", Params=request, ExpiresIn=_LINK_SECS))
+        return self._presigned("get_object", name)
 
-    def _put(self, name: str, text: bytes) -> str:
+    def new_name(self) -> str:
+        return f"payloads/{uuid.uuid4().hex}.json"
+
+    def upload_link(self, name: str) -> str:
+        """For a function that has no rights of its own."""
+        return self._presigned("put_object", name)
+
+    def _presigned(self, operation: str, name: str) -> str:
+        request = {"Bucket": self._bucket, "Key": name}
+        return str(self._clients["s3"].generate_presigned_url(operation, Params=request, ExpiresIn=_LINK_SECS))
+
+    def put(self, name: str, text: bytes) -> str:
         self._clients["s3"].put_object(Bucket=self._bucket, Key=name, Body=text, ContentType="application/json")
         return name

@@ -23,6 +23,13 @@ class Clients:
             self._made[service] = boto3.client(service, config=_S3_CONFIG if service == "s3" else _CONFIG)
         return self._made[service]
 
+    def invoker(self, region: str, timeout_secs: int) -> Any:
+        """A Lambda client that never sends a request twice, and waits for as long as a tool may take."""
+        if (name := f"lambda {region} {timeout_secs}") not in self._made:
+            config = Config(connect_timeout=2, read_timeout=timeout_secs, retries={"total_max_attempts": 1})
+            self._made[name] = boto3.client("lambda", region, config=config.merge(Config(tcp_keepalive=True)))
+        return self._made[name]
+
 
 def error_code(error: ClientError) -> str:
     return str(error.response.get("Error", {}).get("Code", ""))

@@ -4,7 +4,7 @@ from enum import StrEnum
 from typing import Literal
 
 from callgate.domain.call import Claim
-from callgate.domain.config import Resilience
+from callgate.domain.config_servers import Resilience
 from callgate.domain.errors import Code, Refusal
 from callgate.domain.limits import SECOND
 from callgate.domain.record import EventStatus, EventType, Record

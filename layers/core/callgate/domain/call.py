@@ -8,7 +8,7 @@ from pydantic import BaseModel, StringConstraints
 from callgate.domain.approval import Approval
 from callgate.domain.errors import Failure, Reach
 from callgate.domain.identity import Caller
-from callgate.domain.jsontext import digest
+from callgate.domain.jsontext import JsonObject, digest
 from callgate.domain.limits import CALL_RETENTION, MAX_CONNECTION_WAIT, MAX_ID_LENGTH, MAX_QUEUE_WAIT
 from callgate.domain.record import Payload, Record
 from callgate.domain.transitions import State
@@ -87,12 +87,30 @@ class Outcome(BaseModel, frozen=True):
         return self.failure.reach if self.failure else Reach.COMPLETED
 
 
+class McpClient(BaseModel, frozen=True):
+    """What must be remembered of the MCP client that made the call, for its upstream and for its later requests."""
+
+    input_kinds: JsonObject = {}  # its capabilities for elicitation, sampling and roots
+    idempotency_key: str | None = None
+    view: JsonObject = {}  # how it asked for the result to be distilled
+
+
+class Sequel(BaseModel, frozen=True):
+    """What has come of a task whose tool asked for input."""
+
+    responses: Payload | None = None  # so far
+    call_id: str | None = None  # of the next round
+    failure: Failure | None = None  # why there is to be none
+
+
 class Call(Record, frozen=True):
     state: State = State.NEW
     origin: Origin
     target: Target
     revisions: tuple[Arguments, ...]  # as asked for, then after each edit
     continuation: Payload | None = None  # input_responses and request_state
+    client: McpClient = McpClient()
+    sequel: Sequel = Sequel()
     secret_values: Payload | None = None  # that a batch's references brought into the arguments
     tool_call_ref: str | None = None
     batch_id: str | None = None
@@ -187,6 +205,10 @@ class Call(Record, frozen=True):
         awaits_token = self.state is State.AWAITING_APPROVAL and self.approval and not self.approval.task_token
         awaits_message = awaits_token or self.state in (State.AWAITING_CONNECTION, State.QUEUED)
         return [self.deadline, self._retry_at] if awaits_message else [self.deadline]
+
+    def promoted(self, call_id: str, now: int) -> Self:
+        """Followed by the round that has the input which this one asked for."""
+        return self.changed(now, sequel=Sequel(call_id=call_id))
 
     def with_approval(self, **changes: object) -> Self:
         return self.replace(approval=self.approval.model_copy(update=changes)) if self.approval else self

@@ -5,10 +5,14 @@ from functools import cached_property
 import jsonschema_rs
 
 from callgate.domain.errors import Code, Refusal
+from callgate.domain.http_operation import Operation
 from callgate.domain.jsontext import JsonObject
 from callgate.domain.limits import MINUTE, SECOND
 from callgate.domain.oauth import Provider
 from callgate.domain.record import Record
+
+# Keys that Callgate adds to a definition that it has made from an OpenAPI description. No caller sees them.
+OPERATION, FLAW = "callgate/operation", "callgate/flaw"
 
 _REFRESH_EVERY = 5 * MINUTE
 _PATIENCE = 3 * SECOND
@@ -16,39 +20,66 @@ _MAX_PROBLEMS_SHOWN = 5
 
 
 class Tool:
-    """A tool's definition, as its upstream gave it."""
+    """A tool's pinned definition. `held_because` says why it cannot be called, if that is known."""
 
-    def __init__(self, definition: JsonObject) -> None:
+    def __init__(self, definition: JsonObject, held_because: str | None = None, *, is_usable: bool = True) -> None:
         self.definition = definition
         self.name: str = definition["name"]
+        self.held_because = held_because
+        self.is_usable = is_usable
 
     @property
     def input_schema(self) -> JsonObject:
-        schema: JsonObject = self.definition["inputSchema"]
-        return schema
+        schema = self.definition.get("inputSchema")
+        return schema if isinstance(schema, dict) else {}
+
+    @property
+    def description(self) -> str:
+        return str(self.definition.get("description") or self.definition.get("title") or "")
 
     @property
     def summary(self) -> str:
-        text = self.definition.get("description") or self.definition.get("title") or ""
-        return str(text).strip().partition("\n")[0][:300]
+        return self.description.strip().partition("\n")[0][:300]
 
     @cached_property
-    def _validator(self) -> jsonschema_rs.Validator:
+    def operation(self) -> Operation | None:
+        return Operation.model_validate(self.definition[OPERATION]) if OPERATION in self.definition else None
+
+    def flaw(self) -> str | None:
+        """What makes the definition unusable. Clients turn down a whole list of tools for one such."""
+        if FLAW in self.definition:
+            return str(self.definition[FLAW])
+        if self.input_schema.get("type") != "object":
+            return "its inputSchema does not describe an object"
+        kinds = {"title": str, "description": str, "outputSchema": dict, "annotations": dict, "icons": list}
+        for key, kind in kinds.items():
+            if not isinstance(self.definition.get(key), kind | None):
+                return f"its {key} is of the wrong type"
+        found = self._validator
+        return found if isinstance(found, str) else None
+
+    @cached_property
+    def _validator(self) -> jsonschema_rs.Validator | str:
         try:
             # Offline: a schema must not make us fetch anything. Masked: a message must not quote a secret.
             return jsonschema_rs.validator_for(self.input_schema, offline=True, mask="the value")
         except (ValueError, KeyError, jsonschema_rs.ReferencingError) as error:
-            reason = str(error).partition("\n")[0][:200]
-            raise Refusal(Code.TOOL_CHANGED, f"{self.name} is held, because its schema is unusable: {reason}") from None
+            return "its schema is unusable: " + str(error).partition("\n")[0][:200]
+
+    def refusal(self, reason: str) -> Refusal:
+        return Refusal(Code.TOOL_CHANGED, f"{self.name} is held, because {reason}.")
 
     def check(self, args: JsonObject) -> None:
-        if self._validator.is_valid(args):
-            return
-        problems = [
-            f"{'.'.join(['args', *map(str, error.instance_path)])[:200]}: {error.message[:300]}"
-            for error, _ in zip(self._validator.iter_errors(args), range(_MAX_PROBLEMS_SHOWN), strict=False)
-        ]
-        raise Refusal(Code.INVALID_ARGS, "; ".join(problems))
+        if isinstance(validator := self.held_because or self._validator, str):
+            raise self.refusal(validator)
+        if not validator.is_valid(args):
+            problems = [
+                f"{'.'.join(['args', *map(str, error.instance_path)])[:200]}: {error.message[:300]}"
+                for error, _ in zip(validator.iter_errors(args), range(_MAX_PROBLEMS_SHOWN), strict=False)
+            ]
+            raise Refusal(Code.INVALID_ARGS, "; ".join(problems))
+        if self.operation:
+            self.operation.request(args)
 
 
 class Catalog(Record, frozen=True):
@@ -56,8 +87,11 @@ class Catalog(Record, frozen=True):
 
     server: str
     config_version: int = 0  # under which the last attempt was made
-    document: str | None = None
+    document: str | None = None  # the pinned definitions
+    holds: str | None = None  # the document of what is held or withdrawn, if anything is
+    listing: str | None = None  # a digest of what the two were made from, so that the same list costs no work
     tool_count: int = 0
+    held_count: int = 0
     error: str | None = None
     provider: Provider | None = None  # if its connector is discovered
     reading_since: int | None = None  # while the first attempt under a new configuration is under way

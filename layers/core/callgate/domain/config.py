@@ -1,6 +1,7 @@
 """The configuration. docs/configuration.md describes each key."""
 
 import hashlib
+from collections import Counter
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
@@ -9,57 +10,25 @@ from pydantic import AwareDatetime, Field, model_validator
 from callgate.domain.call import Target
 from callgate.domain.config_channels import Oidc, Slack, webhook_secret
 from callgate.domain.config_connectors import Connector, ConnectorName
+from callgate.domain.config_servers import LambdaServer, McpServer, OpenApiServer, Resilience, Server, ToolTimeout
 from callgate.domain.config_types import (
     SECRET_REFERENCE,
     Count,
     Glob,
-    HeaderName,
     Name,
     Purpose,
     Section,
     Sha256,
     Tenant,
-    header_value,
-    http_url,
     in_clear,
     matching,
     sealed,
 )
 from callgate.domain.globs import matches_any
 from callgate.domain.identity import Identity
-from callgate.domain.limits import DAY, MAX_KEY_LIFETIME, MAX_TOOL_TIMEOUT, SECOND
+from callgate.domain.limits import MAX_KEY_LIFETIME, SECOND
 from callgate.domain.policy import Policy
 from callgate.domain.record import Record, epoch_ms
-
-ToolTimeout = Annotated[Count, Field(le=MAX_TOOL_TIMEOUT)]
-
-
-class Resilience(Section, frozen=True):
-    failure_threshold: Count = 3
-    cooldown_ms: Annotated[Count, Field(le=DAY)] = 30_000
-    consecutive_successes: Count = 2
-
-
-class Server(Section, frozen=True):
-    # Some servers take their key in the URL, so it is a credential too.
-    url: Annotated[str, in_clear(http_url), sealed(Purpose.UPSTREAM)]
-    headers: dict[HeaderName, Annotated[str, in_clear(header_value), sealed(Purpose.UPSTREAM)]] = {}
-    timeout_ms: ToolTimeout | None = None
-    tenants: tuple[Tenant, ...] | None = None
-    resilience: Resilience | None = None
-    connector: ConnectorName | None = None
-    catalog_user: Name | None = None
-
-    @model_validator(mode="after")
-    def _has_one_way_in(self) -> Self:
-        if self.catalog_user and not self.connector:
-            raise ValueError("catalogUser goes only with a connector")
-        if self.connector and "authorization" in map(str.lower, self.headers):
-            raise ValueError("a connector puts the user's token into Authorization, so that header cannot be set")
-        return self
-
-    def serves(self, tenant: str) -> bool:
-        return self.tenants is None or tenant in self.tenants
 
 
 class KeyHash(Section, frozen=True):
@@ -101,8 +70,16 @@ class Audit(Section, frozen=True):
     payloads: Literal["redacted", "digest"] = "redacted"
 
 
+class Mcp(Section, frozen=True):
+    allowed_origins: tuple[Name, ...] = ()
+    task_tools: tuple[Glob, ...] = ()
+    require_tasks: tuple[Glob, ...] = ()
+
+
 class Config(Section, frozen=True):
-    mcp_servers: dict[Name, Server] = {}
+    mcp_servers: dict[Name, McpServer] = {}
+    openapi_servers: dict[Name, OpenApiServer] = {}
+    lambda_servers: dict[Name, LambdaServer] = {}
     capability_aliases: dict[Name, Name] = {}
     tool_timeout_ms: ToolTimeout = 15_000
     idempotent_tools: tuple[Glob, ...] = ()
@@ -112,30 +89,34 @@ class Config(Section, frozen=True):
     policy: Policy = Policy()
     principals: dict[Name, Principal] = {}
     audit: Audit = Audit()
+    mcp: Mcp = Mcp()
     slack: Slack | None = None
     oidc: Oidc | None = None
     connectors: dict[ConnectorName, Connector] = {}
 
     @model_validator(mode="after")
     def _connectors_fit_their_servers(self) -> Self:
-        for name, server in self.mcp_servers.items():
+        for name, server in self.servers.items():
             if server.connector and server.connector not in self.connectors:
-                raise ValueError(f"mcpServers: {name} has the connector {server.connector}, which is not in connectors")
-        for name, connector in self.connectors.items():
-            if connector.discover and len(self.servers_of(name)) != 1:
+                raise ValueError(f"the server {name} has the connector {server.connector}, which is not in connectors")
+        for name in (name for name, connector in self.connectors.items() if connector.discover):
+            if len(users := self.servers_of(name)) != 1 or not getattr(self.mcp_servers.get(users[0]), "url", None):
                 raise ValueError(
-                    f"connectors: {name} is discovered from its server, so exactly one server must have it"
+                    f"connectors: {name} is discovered from its server, so exactly one server must have it,"
+                    " and that one must be an MCP server with a url"
                 )
         return self
 
     @model_validator(mode="after")
     def _names_are_unambiguous(self) -> Self:
-        for name in self.mcp_servers:
+        for name, count in Counter([*self.mcp_servers, *self.openapi_servers, *self.lambda_servers]).items():
+            if count > 1:
+                raise ValueError(f"two servers are named {name}")
             if other := self._server_of(name):
-                raise ValueError(f"mcpServers: the tools of {name} could not be told from those of {other}")
+                raise ValueError(f"the tools of the server {name} could not be told from those of {other}")
         for tool, alias in self.capability_aliases.items():
             if self._server_of(tool) is None:
-                raise ValueError(f"capabilityAliases: {tool} must be <server>.<tool>, with a server from mcpServers")
+                raise ValueError(f"capabilityAliases: {tool} must be <server>.<tool>, with a configured server")
             if self._aliased[alias] != tool:
                 raise ValueError(f"capabilityAliases: {alias} is the alias of two tools")
             if alias in self.capability_aliases:
@@ -147,6 +128,10 @@ class Config(Section, frozen=True):
             if principal.slack_user_id and (other := self._slack_users[principal.slack_user_id]) != name:
                 raise ValueError(f"principals: {name} and {other} have the same slackUserId")
         return self
+
+    @cached_property
+    def servers(self) -> dict[str, Server]:
+        return {**self.mcp_servers, **self.openapi_servers, **self.lambda_servers}
 
     @cached_property
     def _aliased(self) -> dict[str, str]:
@@ -162,7 +147,7 @@ class Config(Section, frozen=True):
 
     def _server_of(self, tool_id: str) -> str | None:
         prefixes = (tool_id[:place] for place, character in enumerate(tool_id) if character == ".")
-        return next((prefix for prefix in prefixes if prefix in self.mcp_servers), None)
+        return next((prefix for prefix in prefixes if prefix in self.servers), None)
 
     def target(self, capability_id: str) -> Target:
         return self.target_of_tool(self._aliased.get(capability_id, capability_id))
@@ -171,18 +156,18 @@ class Config(Section, frozen=True):
         return Target(id=tool_id, alias=self.capability_aliases.get(tool_id), server=self._server_of(tool_id))
 
     def servers_of(self, connector: str) -> list[str]:
-        return [name for name, server in self.mcp_servers.items() if server.connector == connector]
+        return [name for name, server in self.servers.items() if server.connector == connector]
 
     def connector_of(self, target: Target) -> str | None:
-        server = self.mcp_servers.get(target.server or "")
+        server = self.servers.get(target.server or "")
         return server.connector if server else None
 
     def timeout_of(self, server: str | None) -> int:
-        own = self.mcp_servers.get(server or "")
+        own = self.servers.get(server or "")
         return (own and own.timeout_ms) or self.tool_timeout_ms
 
     def resilience_of(self, server: str) -> Resilience:
-        own = self.mcp_servers[server].resilience
+        own = self.servers[server].resilience
         return self.resilience.model_copy(update=own.model_dump(exclude_unset=True)) if own else self.resilience
 
     def is_idempotent(self, target: Target) -> bool:

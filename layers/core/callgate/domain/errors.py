@@ -1,6 +1,7 @@
 """Why a request was refused, or why a call did not succeed."""
 
 from enum import StrEnum
+from typing import Any
 
 from pydantic import BaseModel
 
@@ -45,6 +46,13 @@ class Reach(StrEnum):
 _ALWAYS_RETRYABLE = {Code.RATE_LIMITED, Code.APPROVAL_TIMEOUT, Code.SERVER_UNREACHABLE, Code.NOT_READY}
 
 
+class RpcError(BaseModel, frozen=True):
+    """The JSON-RPC error that an MCP server answered with, to be passed on to an MCP client."""
+
+    code: int
+    missing_capabilities: dict[str, Any] | None = None
+
+
 class Failure(BaseModel, frozen=True):
     code: Code
     message: str
@@ -52,6 +60,7 @@ class Failure(BaseModel, frozen=True):
     retry_at: int | None = None
     operator: str | None = None
     connector: str | None = None
+    rpc_error: RpcError | None = None
 
     def is_retryable(self, *, keyed: bool, idempotent_tool: bool) -> bool:
         if self.code is Code.UPSTREAM_TIMEOUT:

@@ -22,7 +22,7 @@ class BadJson(ValueError):
     """The text is not JSON that every parser would read the same way."""
 
 
-def parse_strict(raw: bytes) -> Any:
+def parse_strict(raw: bytes, envelope_levels: int = 1) -> Any:
     """Read JSON from outside. What policy sees must be what the upstream sees, so anything ambiguous is refused."""
     too_deep = BadJson(f"it is nested more than {MAX_NESTING} levels deep")
     try:
@@ -39,7 +39,7 @@ def parse_strict(raw: bytes) -> Any:
         raise BadJson(f"it is not valid JSON: {error.msg} (line {error.lineno}, column {error.colno})") from None
     except RecursionError:
         raise too_deep from None
-    if nesting(value) > MAX_NESTING + 1:  # the request's own braces do not count
+    if nesting(value) > MAX_NESTING + envelope_levels:  # the request's own braces do not count
         raise too_deep
     try:
         json.dumps(value, ensure_ascii=False).encode()

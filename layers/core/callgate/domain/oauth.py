@@ -70,8 +70,8 @@ def covers(resource: str, server_url: str) -> bool:
 
 
 def is_loopback(url: str) -> bool:
-    host = urlsplit(url).hostname or ""
     with suppress(ValueError):
+        host = urlsplit(url).hostname or ""
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     return False
 

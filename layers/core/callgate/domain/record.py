@@ -38,6 +38,8 @@ class EventType(StrEnum):
     SUSPENSION_CREATED = "suspension_created"
     SUSPENSION_LIFTED = "suspension_lifted"
     BREAKER_RESET = "breaker_reset"
+    TOOLS_CHANGED = "tools_changed"
+    TOOLS_ACCEPTED = "tools_accepted"
 
 
 class EventStatus(StrEnum):

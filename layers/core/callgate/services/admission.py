@@ -10,7 +10,7 @@ from callgate.domain import steps
 from callgate.domain.accounts import connection_required
 from callgate.domain.approval import Approval
 from callgate.domain.batch import Batch
-from callgate.domain.call import Call, Origin, Target
+from callgate.domain.call import Call, McpClient, Origin, Target
 from callgate.domain.errors import Code, Refusal
 from callgate.domain.idempotency import HeldKey, Key, key_for
 from callgate.domain.identity import Caller
@@ -24,8 +24,9 @@ from callgate.services.backend import Backend
 from callgate.services.keyed import Admitted, create_once
 from callgate.services.snapshot import Snapshot
 
-# Gives the staged row or the batch that a call comes from, as it is now. It raises if that may no longer be taken.
-FindProposal = Callable[[], Staged | Batch | None]
+# Gives the staged row, the batch or the earlier round that a call comes from, as it is now. It raises if that may no
+# longer be taken.
+FindProposal = Callable[[], Staged | Batch | Call | None]
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class CallRequest:
     tool_call_ref: str | None = None
     continuation: JsonObject = field(default_factory=dict)
     wait_for_connection: bool = False
+    client: McpClient = field(default_factory=McpClient)
     secret_values: frozenset[str] = frozenset()  # among the arguments, to be hidden under whatever name
 
 
@@ -122,6 +124,7 @@ def _new_call(backend: Backend, snapshot: Snapshot, request: CallRequest, target
         revisions=(payloads.store_arguments(backend, request.args),),
         continuation=store(encode(request.continuation)) if request.continuation else None,
         secret_values=store(encode({"values": sorted(request.secret_values)})) if request.secret_values else None,
+        client=request.client,
         tool_call_ref=request.tool_call_ref,
         key_lifetime=config.idempotency_ttl_secs * SECOND if key else None,
         idempotent_tool=config.is_idempotent(target),
@@ -154,8 +157,10 @@ def _staged_twin(backend: Backend, request: CallRequest, target: Target) -> Stag
     return row
 
 
-def _coming_from(proposal: Staged | Batch, call: Call) -> Call:
+def _coming_from(proposal: Staged | Batch | Call, call: Call) -> Call:
     """Keeping its place in the session is what lets a cursor neither skip nor repeat it."""
+    if isinstance(proposal, Call):
+        return call
     call = call.replace(
         proposed_at=proposal.next_position, redact_keys=tuple(sorted({*proposal.redact_keys, *call.redact_keys}))
     )

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict
 from callgate.aws.blobs import Blobs
 from callgate.aws.clients import AWS_ERRORS, Clients
 from callgate.aws.dynamo import Contended, Table
+from callgate.aws.functions import Functions
 from callgate.aws.queues import Queue
 from callgate.aws.vault import Vault
 from callgate.aws.workflow import Workflow
@@ -27,6 +28,7 @@ from callgate.store.records import Records
 from callgate.store.sessions import Sessions
 from callgate.store.staging import Staging
 from callgate.store.tools import Tools
+from callgate.store.unanswered import Unanswered
 
 T = TypeVar("T")
 
@@ -49,6 +51,7 @@ class Settings(BaseModel):
     connection_queue: str
     notification_queue: str
     approval_workflow: str
+    stdio_runner: str = ""  # only the executor is told
     bucket: str
     credentials_key: str
     digest_secret: str
@@ -61,6 +64,7 @@ class Backend:
         self.calls = Calls(Table(clients, settings.calls_table))
         self.staging = Staging(Table(clients, settings.staging_table))
         self.sessions = Sessions(Table(clients, settings.sessions_table))
+        self.unanswered = Unanswered(Table(clients, settings.sessions_table))
         self.connections = Connections(Table(clients, settings.connections_table))
         self.keys = Keys(Table(clients, settings.keys_table))
         self.breakers = Breakers(Table(clients, settings.breakers_table))
@@ -72,6 +76,8 @@ class Backend:
         self.notification_queue = Queue(clients, settings.notification_queue)
         self.connection_queue = Queue(clients, settings.connection_queue)
         self.workflow = Workflow(clients, settings.approval_workflow)
+        self.functions = Functions(clients)
+        self.stdio_runner = settings.stdio_runner
         self.blobs = Blobs(clients, settings.bucket)
         self.vault = Vault(clients, settings.credentials_key, settings.digest_secret)
         self.snapshots = Snapshots(self.tools, self.blobs, self.now)
@@ -106,6 +112,7 @@ class Backend:
             "wait": self.connections.waits,
             "breaker": self.breakers,
             "config": self.tools.configs,
+            "catalog": self.tools.catalogs,
             "suspension": self.tools.suspensions,
         }
         return stores[record_id.partition("_")[0]]

@@ -1,10 +1,11 @@
 """Finding tools in the stored catalog. The executor is what reads it from the upstreams."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 from callgate.domain.call import Target
-from callgate.domain.catalog import Tool
+from callgate.domain.catalog import Catalog, Tool
+from callgate.domain.directory import Directory
 from callgate.domain.errors import Code, Refusal
 from callgate.domain.identity import Caller
 from callgate.domain.limits import SECOND
@@ -19,7 +20,7 @@ _POLL_SECS = 0.1
 
 def is_unlisted(snapshot: Snapshot, tenant: str, target: Target) -> bool:
     """Whether the tool's server is there for this tenant, and has never told us its tools."""
-    server, known = snapshot.config.mcp_servers.get(target.server or ""), snapshot.catalogs.get(target.server or "")
+    server, known = snapshot.config.servers.get(target.server or ""), snapshot.catalogs.get(target.server or "")
     return server is not None and server.serves(tenant) and (known is None or known.document is None)
 
 
@@ -27,7 +28,7 @@ def find_tool(backend: Backend, snapshot: Snapshot, tenant: str, target: Target)
     name = target.server or ""
     if is_unlisted(snapshot, tenant, target):
         snapshot = _await_first_catalog(backend, name)
-    server = snapshot.config.mcp_servers.get(name)
+    server = snapshot.config.servers.get(name)
     tools = backend.snapshots.tools_of(snapshot.catalogs.get(name)) if server and server.serves(tenant) else {}
     if target.tool not in tools:
         raise no_such_tool(target)
@@ -58,16 +59,8 @@ def _await_first_catalog(backend: Backend, server: str) -> Snapshot:
         time.sleep(_POLL_SECS)
 
 
-def offered_to(backend: Backend, snapshot: Snapshot, caller: Caller) -> Iterator[tuple[Target, Tool]]:
-    """The tools that policy does not always deny."""
-    config = snapshot.config
-    for name, server in config.mcp_servers.items():
-        if server.serves(caller.tenant):
-            for tool in backend.snapshots.tools_of(snapshot.catalogs.get(name)).values():
-                target = config.target_of_tool(f"{name}.{tool.name}")
-                is_shadowed = config.target(target.public_id) != target  # by another tool's alias
-                if not is_shadowed and not config.policy.standing_denial(caller, target):
-                    yield target, tool
+def directory_of(backend: Backend, caller: Caller) -> Directory:
+    return backend.snapshots.directory(backend.snapshots.current(), caller.tenant)
 
 
 def ask_to_read(backend: Backend, servers: Iterable[str]) -> None:
@@ -75,9 +68,21 @@ def ask_to_read(backend: Backend, servers: Iterable[str]) -> None:
         backend.execution_queue.send(ReadCatalog(server=server, asked_at=backend.now()), group=DEPLOYMENT)
 
 
+def refresh(backend: Backend, server: str, until: int) -> Catalog | None:
+    if server not in backend.snapshots.fresh().config.servers:
+        raise Refusal(Code.NOT_FOUND, "There is no such server.")
+    asked_at = backend.now()
+    ask_to_read(backend, [server])
+    while True:
+        known = backend.snapshots.fresh().catalogs.get(server)
+        if (known and known.updated_at > asked_at) or backend.now() >= until:
+            return known
+        time.sleep(_POLL_SECS)
+
+
 def refresh_stale(backend: Backend) -> None:
     snapshot, now = backend.snapshots.fresh(), backend.now()
-    catalogs = {server: snapshot.catalogs.get(server) for server in snapshot.config.mcp_servers}
+    catalogs = {server: snapshot.catalogs.get(server) for server in snapshot.config.servers}
     ask_to_read(
         backend, [name for name, known in catalogs.items() if not known or known.is_stale(snapshot.version, now)]
     )
@@ -86,4 +91,4 @@ def refresh_stale(backend: Backend) -> None:
 def unread(snapshot: Snapshot) -> list[str]:
     """The servers that have not been asked for their tools under the present configuration."""
     asked = {name for name, known in snapshot.catalogs.items() if known.was_asked(snapshot.version, snapshot.read_at)}
-    return [name for name in snapshot.config.mcp_servers if name not in asked]
+    return [name for name in snapshot.config.servers if name not in asked]

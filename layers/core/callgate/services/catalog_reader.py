@@ -1,57 +1,88 @@
 """Reading an upstream's tools into the catalog, and its OAuth metadata if its connector is to be discovered."""
 
+import json
+from dataclasses import dataclass
+from typing import cast
+
+from callgate.domain import openapi_tools
 from callgate.domain.catalog import Catalog
-from callgate.domain.config import Config, Server
+from callgate.domain.config import Config
+from callgate.domain.config_servers import LambdaServer, McpServer, OpenApiServer, Server
 from callgate.domain.errors import Code, Refusal
 from callgate.domain.identity import Caller
-from callgate.domain.jsontext import JsonObject, encode
+from callgate.domain.jsontext import JsonObject
+from callgate.domain.oauth import Provider
 from callgate.domain.redaction import scrub
+from callgate.services import pins
 from callgate.services.backend import Backend
-from callgate.services.endpoints import Dialer
+from callgate.services.endpoints import Dialer, Pools
 from callgate.services.messages import ReadCatalog
-from callgate.services.snapshot import Snapshot
-from callgate.upstreams.mcp_pool import McpPool
+from callgate.upstreams.line import ListsTools
 from callgate.upstreams.oauth import ProviderError
 from callgate.upstreams.oauth_discovery import discover
 from callgate.upstreams.outcomes import UpstreamFailure
 
 
-def read_catalog(backend: Backend, pool: McpPool, request: ReadCatalog) -> None:
+@dataclass
+class _Findings:
+    """What is not found out stays as it was: a server that is down has not lost its tools."""
+
+    tools: list[JsonObject] | None = None
+    provider: Provider | None = None
+    error: str | None = None
+
+
+def read_catalog(backend: Backend, pools: Pools, request: ReadCatalog) -> None:
     snapshot, catalogs = backend.snapshots.fresh(), backend.tools.catalogs
     known = catalogs.of(request.server, backend.now())
     is_current = known.config_version >= snapshot.version
     is_answered = is_current and known.error is None and known.updated_at > request.asked_at
-    if request.server not in snapshot.config.mcp_servers or is_answered:
+    if request.server not in snapshot.config.servers or is_answered:
         return
     if not is_current:
         known = catalogs.change(known, lambda latest: latest.replace(reading_since=backend.now())) or known
-    findings = _ask(backend, pool, snapshot, known)
+    findings = _ask(backend, pools, snapshot.config, request.server)
 
     def record(catalog: Catalog) -> Catalog | None:
         if catalog.config_version > snapshot.version:
             return None
-        return catalog.changed(backend.now(), config_version=snapshot.version, reading_since=None, **findings)
+        catalog = catalog.changed(
+            backend.now(),
+            config_version=snapshot.version,
+            reading_since=None,
+            error=findings.error,
+            provider=findings.provider or catalog.provider,
+        )
+        if findings.tools is None:
+            return catalog
+        return pins.with_listing(backend, catalog, findings.tools, snapshot.config.servers[request.server].on_change)
 
     catalogs.change(known, record)
 
 
-def _ask(backend: Backend, pool: McpPool, snapshot: Snapshot, known: Catalog) -> JsonObject:
-    """What is not found out stays as it was: a server that is down has not lost its tools."""
-    config, findings = snapshot.config, JsonObject()
-    server, dialer = config.mcp_servers[known.server], Dialer(backend, pool, config, known.server)
+def _ask(backend: Backend, pools: Pools, config: Config, name: str) -> _Findings:
+    server, dialer, findings = config.servers[name], Dialer(backend, pools, config, name), _Findings()
+    if isinstance(server, LambdaServer):
+        return _Findings([tool.definition for tool in server.tools])
+    if isinstance(server, OpenApiServer):
+        return _Findings(openapi_tools.tools_of(json.loads(backend.blobs.read(str(server.spec))), server.headers))
     try:
-        if server.connector and config.connectors[server.connector].discover:
-            findings["provider"] = discover(dialer.endpoint().url)
-        tools = pool.list_tools(dialer.connect(_catalog_user(backend, config, server), is_for_a_call=False))
+        if (
+            isinstance(server, McpServer)
+            and server.url
+            and server.connector
+            and config.connectors[server.connector].discover
+        ):
+            findings.provider = discover(dialer.endpoint(server.url, {}).url)
+        line = dialer.connect(_catalog_user(backend, config, server), is_for_a_call=False)
+        findings.tools = cast(ListsTools, line).list_tools()
     except ProviderError as error:
-        return {"error": f"Could not discover how to connect to {known.server}: {error}."}
+        findings.error = f"Could not discover how to connect to {name}: {error}."
     except (UpstreamFailure, Refusal) as error:
-        message = scrub(error.failure.message, dialer.credentials)[:1000]
+        findings.error = scrub(error.failure.message, dialer.credentials)[:1000]
         if isinstance(error, UpstreamFailure):
-            backend.log.warning("could not read the catalog", server_id=known.server, error=message)
-        return findings | {"error": message}
-    document = backend.blobs.store_document("catalog", encode(tools), unless=known.document)
-    return findings | {"error": None, "document": document, "tool_count": len(tools)}
+            backend.log.warning("could not read the catalog", server_id=name, error=findings.error)
+    return findings
 
 
 def _catalog_user(backend: Backend, config: Config, server: Server) -> Caller | None:

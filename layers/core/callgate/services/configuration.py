@@ -1,7 +1,7 @@
 """Applying a configuration."""
 
 from callgate.domain.config import AppliedConfig, Config
-from callgate.domain.jsontext import encode
+from callgate.domain.jsontext import JsonObject, encode
 from callgate.domain.record import EventStatus, EventType
 from callgate.services import catalog
 from callgate.services.backend import Backend
@@ -10,8 +10,7 @@ from callgate.store.tools import CONFIG_ID
 
 def apply(backend: Backend, config: Config, operator: str) -> int:
     """Put a configuration in force as a whole, and return its version. Keys are hashed and credentials encrypted."""
-    hashed = config.model_copy(update={"principals": {name: each.hashed() for name, each in config.principals.items()}})
-    stored = hashed.model_dump(mode="json", by_alias=True, exclude_unset=True, context=backend.vault.seal)
+    stored = _as_stored(backend, config)
     document = backend.blobs.store_document("config", encode(stored))
     now, configs = backend.now(), backend.tools.configs
 
@@ -27,5 +26,16 @@ def apply(backend: Backend, config: Config, operator: str) -> int:
 
     current = configs.get(CONFIG_ID) or AppliedConfig(id=CONFIG_ID, created_at=now, updated_at=now)
     applied = configs.change(current, replace, lambda changed: [configs.remember(changed)]) or current
-    catalog.ask_to_read(backend, config.mcp_servers)
+    catalog.ask_to_read(backend, config.servers)
     return applied.number
+
+
+def _as_stored(backend: Backend, config: Config) -> JsonObject:
+    # Every function reads the configuration, and only the executor needs a description, which may be megabytes.
+    apis = {
+        name: api.model_copy(update={"spec": backend.blobs.store_document("config", encode(api.spec))})
+        for name, api in config.openapi_servers.items()
+    }
+    principals = {name: each.hashed() for name, each in config.principals.items()}
+    stored = config.model_copy(update={"principals": principals, **({"openapi_servers": apis} if apis else {})})
+    return stored.model_dump(mode="json", by_alias=True, exclude_unset=True, context=backend.vault.seal)

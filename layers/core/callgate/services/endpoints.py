@@ -1,30 +1,47 @@
-"""Getting a session with an upstream, with its configured credentials or a user's own. Only the executor may."""
+"""Getting a line to an upstream, with its configured credentials or a user's own. Only the executor may."""
 
 import re
+from collections.abc import Callable, Iterable
+from itertools import pairwise
 from urllib.parse import parse_qsl, urlsplit
 
 from callgate.aws.vault import SecretUnavailable
 from callgate.domain.accounts import connection_required
 from callgate.domain.breaker import Health
 from callgate.domain.config import Config
+from callgate.domain.config_servers import LambdaServer, McpServer, OpenApiServer
 from callgate.domain.config_types import Purpose, header_value, http_url
 from callgate.domain.identity import Caller
 from callgate.domain.oauth import covers
 from callgate.services import access_tokens
 from callgate.services.access_tokens import Access
 from callgate.services.backend import Backend
+from callgate.upstreams.http_api import HttpApis
+from callgate.upstreams.lambda_function import LambdaLine
+from callgate.upstreams.line import Endpoint, Line, Program
+from callgate.upstreams.loop import Loop
 from callgate.upstreams.mcp_pool import McpPool
-from callgate.upstreams.mcp_session import Endpoint, McpSession
 from callgate.upstreams.outcomes import UpstreamFailure, unreachable
+from callgate.upstreams.stdio import StdioLine
 
 _SHORTEST_CREDENTIAL = 8
 _SOUNDS_SECRET = re.compile("auth|cookie|credential|key|password|secret|signature|token", re.IGNORECASE)
+_PASSWORD_IN_URL = re.compile(r"://[^\s:/@]*:([^\s/]+)@")
+
+
+class Pools:
+    """The connections that an executor keeps warm."""
+
+    def __init__(self) -> None:
+        loop = Loop()
+        self.mcp = McpPool(loop)
+        self.apis = HttpApis(loop)
 
 
 class Dialer:
-    def __init__(self, backend: Backend, pool: McpPool, config: Config, server: str) -> None:
+    def __init__(self, backend: Backend, pools: Pools, config: Config, server: str) -> None:
         self._backend = backend
-        self._pool = pool
+        self._pools = pools
         self._name = server
         self._config = config
         self._access: Access | None = None
@@ -33,20 +50,68 @@ class Dialer:
         self.credentials: set[str] = set()
         self.keys: set[str] = set()
 
-    def endpoint(self) -> Endpoint:
-        server, reveal, access = self._config.mcp_servers[self._name], self._backend.vault.reveal, self._access
+    def connect(self, user: Caller | None, *, is_for_a_call: bool = True) -> Line:
+        """`user` matters only for a server with a connector."""
+        connector = self._config.servers[self._name].connector
+        if connector is None or user is None:
+            return self._line()
+        self._access = access_tokens.access_of(self._backend, user, connector)
         try:
-            url = http_url(reveal(server.url, Purpose.UPSTREAM))
-            headers = {name: header_value(reveal(sealed, Purpose.UPSTREAM)) for name, sealed in server.headers.items()}
+            return self._line()
+        except UpstreamFailure as error:
+            # In the background, a server that turns everyone down would use up one user's account after another.
+            if not (error.is_unauthorized and is_for_a_call):
+                raise
+        # The token may only have expired early. If a new one is turned down too, the fault is the server's.
+        self._access = access_tokens.access_of(self._backend, user, connector, refused=self._access.grant)
+        return self._line()
+
+    def grant_is_gone(self) -> bool:
+        return self._access is not None and access_tokens.provider_says_gone(self._backend, self._access)
+
+    def _line(self) -> Line:
+        backend = self._backend
+        match server := self._config.servers[self._name]:
+            case McpServer(url=str(url)):
+                return self._pools.mcp.connect(self.endpoint(url, server.headers))
+            case McpServer(command=str(command)):
+                return StdioLine(backend.functions[backend.stdio_runner], backend.blobs, self._program(server, command))
+            case OpenApiServer():
+                return self._pools.apis.line(self.endpoint(server.base_url, server.headers))
+            case LambdaServer():
+                token = self._access.token if self._access else None
+                self._note([("token", token or "")])
+                return LambdaLine(self._name, backend.functions[server.function_arn], token)
+        raise TypeError(server)
+
+    def endpoint(self, sealed_url: str, sealed_headers: dict[str, str]) -> Endpoint:
+        url, access = self._reveal(sealed_url, http_url), self._access
+        headers = {name: self._reveal(sealed, header_value) for name, sealed in sealed_headers.items()}
+        if access:
+            self._check_is_for(access, url)
+            headers["Authorization"] = f"Bearer {access.token}"
+        self._note([*headers.items(), *_parts_of(url)])
+        return Endpoint(self._name, url, headers, account=access.account.id if access else None)
+
+    def _program(self, server: McpServer, command: str) -> Program:
+        args, access = [self._reveal(each) for each in server.args], self._access
+        env = {name: self._reveal(sealed) for name, sealed in server.env.items()}
+        if access:
+            env[server.token_env] = access.token
+        # An option's value follows it, or its equals sign. The rest is mostly paths, which errors must go on naming.
+        options = [*pairwise(args), *(each.partition("=")[::2] for each in args)]
+        self._note((name, value) for name, value in options if name.startswith("-") and _SOUNDS_SECRET.search(name))
+        self._note(("password", each) for each in _PASSWORD_IN_URL.findall(" ".join([*args, *env.values()])))
+        self._note([*env.items(), ("token", access.token if access else "")])
+        return Program(self._name, command, args, env, server.cwd, account=access.account.id if access else None)
+
+    def _reveal(self, sealed: str, check: Callable[[str], str] = str) -> str:
+        try:
+            return check(self._backend.vault.reveal(sealed, Purpose.UPSTREAM))
         except SecretUnavailable as error:
             raise unreachable(self._name, str(error), Health.UNTOLD) from None
         except ValueError as error:
             raise unreachable(self._name, f"a secret in its url or headers {error}", Health.UNTOLD) from None
-        if access:
-            self._check_is_for(access, url)
-            headers["Authorization"] = f"Bearer {access.token}"
-        self._note_credentials(url, headers)
-        return Endpoint(self._name, url, headers, account=access.account.id if access else None)
 
     def _check_is_for(self, access: Access, url: str) -> None:
         if "@" in urlsplit(url).netloc:  # the HTTP client would send that in place of the user's token
@@ -55,29 +120,13 @@ class Dialer:
             access_tokens.give_up(self._backend, access.account, access.grant)
             raise connection_required(access.account.connector)
 
-    def _note_credentials(self, url: str, headers: dict[str, str]) -> None:
-        parts = urlsplit(url)
-        named = [*headers.items(), *parse_qsl(parts.query), ("password", parts.password or "")]
-        for name, value in [*named, ("path", parts.path.replace("/", " "))]:
+    def _note(self, named: Iterable[tuple[str, str]]) -> None:
+        for name, value in named:
             words = {word for word in value.split() if len(word) >= _SHORTEST_CREDENTIAL}
             self.credentials |= words
             self.keys |= words if _SOUNDS_SECRET.search(name) else set()
 
-    def connect(self, user: Caller | None, *, is_for_a_call: bool = True) -> McpSession:
-        """`user` matters only for a server with a connector."""
-        connector = self._config.mcp_servers[self._name].connector
-        if connector is None or user is None:
-            return self._pool.connect(self.endpoint())
-        self._access = access_tokens.access_of(self._backend, user, connector)
-        try:
-            return self._pool.connect(self.endpoint())
-        except UpstreamFailure as error:
-            # In the background, a server that turns everyone down would use up one user's account after another.
-            if not (error.is_unauthorized and is_for_a_call):
-                raise
-        # The token may only have expired early. If a new one is turned down too, the fault is the server's.
-        self._access = access_tokens.access_of(self._backend, user, connector, refused=self._access.grant)
-        return self._pool.connect(self.endpoint())
 
-    def grant_is_gone(self) -> bool:
-        return self._access is not None and access_tokens.provider_says_gone(self._backend, self._access)
+def _parts_of(url: str) -> list[tuple[str, str]]:
+    parts = urlsplit(url)
+    return [*parse_qsl(parts.query), ("password", parts.password or ""), ("path", parts.path.replace("/", " "))]

@@ -21,12 +21,11 @@ from callgate.domain.transitions import State, Trigger
 from callgate.services import catalog, lifecycle, payloads
 from callgate.services.backend import Backend, insist
 from callgate.services.catalog_reader import read_catalog
-from callgate.services.endpoints import Dialer
+from callgate.services.endpoints import Dialer, Pools
 from callgate.services.messages import ReadCatalog
 from callgate.services.snapshot import Snapshot
-from callgate.upstreams.mcp_pool import CONNECT_TIMEOUT_MS, Cancelled, McpPool
-from callgate.upstreams.mcp_session import McpSession, ToolCall, too_large
-from callgate.upstreams.outcomes import UpstreamFailure
+from callgate.upstreams.line import CONNECT_TIMEOUT_MS, Line, ToolCall
+from callgate.upstreams.outcomes import Cancelled, UpstreamFailure, too_large
 
 # The lease outlasts the executor's own deadlines, so that it lapses only if the executor is gone.
 _TIME_TO_PREPARE = CONNECT_TIMEOUT_MS + 10 * SECOND
@@ -38,7 +37,7 @@ class _Overdue(Exception):
     """Too little of the lease is left to send the call."""
 
 
-def execute(backend: Backend, pool: McpPool, call_id: str) -> None:
+def execute(backend: Backend, pools: Pools, call_id: str) -> None:
     call = backend.calls.get(call_id)
     if call is None or call.state is not State.QUEUED:
         return
@@ -47,25 +46,25 @@ def execute(backend: Backend, pool: McpPool, call_id: str) -> None:
     claim = Claim(id=secrets.token_hex(8), lease_until=now + lease)
     claimed = lifecycle.commit(backend, call, partial(steps.claim, new_claim=claim, now=now))
     if claimed and steps.holds_claim(claimed, claim.id):
-        _Attempt(backend, pool, snapshot, claimed, claim).run()
+        _Attempt(backend, pools, snapshot, claimed, claim).run()
 
 
 class _Attempt:
     """The work done under one claim."""
 
-    def __init__(self, backend: Backend, pool: McpPool, snapshot: Snapshot, call: Call, claim: Claim) -> None:
+    def __init__(self, backend: Backend, pools: Pools, snapshot: Snapshot, call: Call, claim: Claim) -> None:
         self._backend = backend
-        self._pool = pool
+        self._pools = pools
         self._snapshot = snapshot
         self._call = call
         self._claim = claim
         self._breaker: Breaker | None = None
-        self._dialer = Dialer(backend, pool, snapshot.config, call.target.server or "")
+        self._dialer = Dialer(backend, pools, snapshot.config, call.target.server or "")
         self._next_cancel_check = backend.now() + SECOND // 4
 
     def run(self) -> None:
         try:
-            session, tool_call = self._prepare()
+            line, tool_call = self._prepare()
         except Refusal as refusal:
             if refusal.failure.code is Code.CONNECTION_REQUIRED and self._call.parked_on:
                 self._give_back(Trigger.PARK)
@@ -77,24 +76,24 @@ class _Attempt:
             self._backend.log.exception("could not prepare the call", call_id=self._call.id)
             self._give_back(Trigger.REQUEUE)
         else:
-            self._finish(*self._send(session, tool_call))
+            self._finish(*self._send(line, tool_call))
 
     def _give_back(self, way_back: Trigger) -> None:
         self._report(Health.UNTOLD)
         self._commit(lambda call: steps.requeue(call, self._claim.id, self._backend.now(), way_back))
 
-    def _prepare(self) -> tuple[McpSession, ToolCall]:
+    def _prepare(self) -> tuple[Line, ToolCall]:
         backend, call, config = self._backend, self._call, self._snapshot.config
         args = payloads.load(backend, call.arguments.payload)
         recheck(call, args, config, self._snapshot.suspensions)
         server, listed = call.target.server or "", self._snapshot
         if catalog.is_unlisted(listed, call.tenant, call.target):  # its user may be the first to have connected
-            read_catalog(backend, self._pool, ReadCatalog(server=server, asked_at=call.created_at))
+            read_catalog(backend, self._pools, ReadCatalog(server=server, asked_at=call.created_at))
             listed = backend.snapshots.fresh()
         tool = catalog.find_tool(backend, listed, call.tenant, config.target_of_tool(call.target.id))
         tool.check(args)
         self._pass_breaker(server)
-        session = self._dialer.connect(call.origin.caller)
+        line = self._dialer.connect(call.origin.caller)
         tool_call = ToolCall(
             call_id=call.id,
             tool=tool,
@@ -102,6 +101,7 @@ class _Attempt:
             continuation=payloads.load(backend, call.continuation),
             traceparent=f"00-{call.origin.trace_id}-{self._claim.id}-{call.origin.trace_flags}",
             timeout_ms=config.timeout_of(server),
+            client_capabilities=call.client.input_kinds,
         )
         # Connecting can take seconds, in which policy may have changed and a cancel may have come.
         if (latest := backend.snapshots.current()) is not self._snapshot:
@@ -110,14 +110,14 @@ class _Attempt:
             raise Refusal(Code.OPERATION_CANCELLED, "The call was cancelled. It did not run.")
         if backend.now() + tool_call.timeout_ms + _TIME_TO_RECORD > self._claim.lease_until:
             raise _Overdue
-        return session, tool_call
+        return line, tool_call
 
     def _pass_breaker(self, server: str) -> None:
         breakers, now = self._backend.breakers, self._backend.now()
         breaker = breakers.of(server, now)
         self._breaker = breakers.change(breaker, lambda latest: latest.admit(self._claim, now)) or breaker
 
-    def _send(self, session: McpSession, tool_call: ToolCall) -> tuple[Outcome, Health]:
+    def _send(self, line: Line, tool_call: ToolCall) -> tuple[Outcome, Health]:
         """From here on the call may have had its effect, and no path leads back to the queue."""
         started = time.perf_counter_ns()
 
@@ -125,25 +125,27 @@ class _Attempt:
             return (time.perf_counter_ns() - started) // 1000
 
         try:
-            result = self._pool.call(session, tool_call, self._is_cancelled)
+            result = line.call(tool_call, self._is_cancelled)
             return self._outcome_of(result, elapsed_us()), Health.GOOD
         except Cancelled as cancelled:
             return steps.cancellation(cancelled.reach), Health.UNTOLD
         except UpstreamFailure as error:
-            return Outcome(failure=self._explained(error), latency_us=elapsed_us()), error.health
+            return self._explained(error, elapsed_us()), error.health
         except Exception:
             self._backend.log.exception("lost track of the call", call_id=self._call.id)
             message = "Callgate failed after sending the call, which may have taken effect."
             failure = Failure(code=Code.INTERNAL_ERROR, message=message, reach=Reach.UNKNOWN)
             return Outcome(failure=failure), Health.UNTOLD
 
-    def _explained(self, error: UpstreamFailure) -> Failure:
+    def _explained(self, error: UpstreamFailure, latency_us: int) -> Outcome:
         """A 401 is believed to mean that nothing ran only if the provider confirms that the grant is gone."""
         connector = self._snapshot.config.connector_of(self._call.target)
-        with suppress(*AWS_ERRORS, Contended):
+        with suppress(*AWS_ERRORS, Contended, UpstreamFailure):
             if connector and error.is_unauthorized and self._dialer.grant_is_gone():
-                return connection_required(connector).failure
-        return error.failure
+                return Outcome(failure=connection_required(connector).failure, latency_us=latency_us)
+            if error.result:
+                return self._outcome_of(error.result, latency_us)
+        return Outcome(failure=error.failure, latency_us=latency_us)
 
     def _outcome_of(self, result: JsonObject, latency_us: int) -> Outcome:
         if len(text := encode(result)) > MAX_RESULT_BYTES:

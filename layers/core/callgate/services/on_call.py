@@ -79,7 +79,7 @@ def resolve(backend: Backend, admin: Identity, call_id: str, finding: str, note:
 
 
 def reset_breaker(backend: Backend, admin: Identity, server: str) -> Breaker:
-    if server not in backend.snapshots.current().config.mcp_servers:
+    if server not in backend.snapshots.current().config.servers:
         raise Refusal(Code.NOT_FOUND, "There is no such server.")
     now = backend.now()
     breaker = backend.breakers.of(server, now)

@@ -9,12 +9,16 @@ from callgate.aws.blobs import Blobs
 from callgate.domain.catalog import Catalog, Tool
 from callgate.domain.config import Config
 from callgate.domain.config_types import STORED
+from callgate.domain.directory import Directory
 from callgate.domain.errors import Code, Refusal
 from callgate.domain.limits import SECOND
+from callgate.domain.pinning import Holds, Pins
 from callgate.domain.suspension import Suspension
 from callgate.store.tools import Tools
 
 MAX_AGE = 2 * SECOND  # well within the 5 s in which a change must take hold
+
+_MAX_DIRECTORIES = 8
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,7 @@ class Snapshots:
         self._now = now
         self._latest: Snapshot | None = None
         self.gave_up_on: dict[str, int] = {}  # when this instance last waited in vain for a server's first catalog
+        self._directories: dict[tuple[object, ...], Directory] = {}
         # A document's name is the hash of its content, so these never go stale.
         self._config = lru_cache(maxsize=2)(self._read_config)
         self._catalog = lru_cache(maxsize=256)(self._read_catalog)
@@ -56,10 +61,26 @@ class Snapshots:
         return self._latest
 
     def tools_of(self, catalog: Catalog | None) -> dict[str, Tool]:
-        return self._catalog(catalog.document) if catalog and catalog.document else {}
+        return self._catalog(catalog.document, catalog.holds) if catalog and catalog.document else {}
+
+    def pins(self, document: str | None, holds: str | None) -> Pins:
+        definitions = json.loads(self._blobs.read(document)) if document else []
+        return Pins.of(definitions, Holds.model_validate_json(self._blobs.read(holds)) if holds else Holds())
+
+    def directory(self, snapshot: Snapshot, tenant: str) -> Directory:
+        """Kept for as long as the configuration and the catalogs stay the same."""
+        servers = [name for name, server in snapshot.config.servers.items() if server.serves(tenant)]
+        catalogs = [snapshot.catalogs[name] for name in servers if name in snapshot.catalogs]
+        key = (snapshot.version, *((each.server, each.document, each.holds) for each in catalogs))
+        if key not in self._directories:
+            if len(self._directories) >= _MAX_DIRECTORIES:
+                del self._directories[next(iter(self._directories))]
+            tools = {each.server: self.tools_of(each) for each in catalogs}
+            self._directories[key] = Directory(snapshot.config, tools)
+        return self._directories[key]
 
     def _read_config(self, document: str) -> Config:
         return Config.model_validate(json.loads(self._blobs.read(document)), context=STORED)
 
-    def _read_catalog(self, document: str) -> dict[str, Tool]:
-        return {tool.name: tool for tool in map(Tool, json.loads(self._blobs.read(document)))}
+    def _read_catalog(self, document: str, holds: str | None) -> dict[str, Tool]:
+        return self.pins(document, holds).tools()

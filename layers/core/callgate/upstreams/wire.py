@@ -1,4 +1,4 @@
-"""The HTTP transport under the MCP SDK. It knows whether a `tools/call` has left, and lets none leave twice."""
+"""The HTTP transport to upstreams. It knows whether a call has left, and lets none leave twice."""
 
 import json
 import ssl
@@ -18,7 +18,7 @@ _KEEP_ALIVE_SECS = 3
 
 @dataclass
 class Exchange:
-    """What became of one `tools/call`."""
+    """What became of one call."""
 
     headers: dict[str, str] = field(default_factory=dict)
     attempted: bool = False
@@ -40,10 +40,14 @@ class Wire(httpx2.AsyncBaseTransport):
             return httpx2.Response(405)
         request.url = self._moved.get(request.url, request.url)
         is_call = request.method == "POST" and json.loads(await request.aread()).get("method") == "tools/call"
+        response = await self.send(request, is_call=is_call)
+        self._note_redirect(request, response)
+        return response
+
+    async def send(self, request: httpx2.Request, *, is_call: bool) -> httpx2.Response:
         exchange = self._begin(request) if is_call else Exchange()
         response = await self._inner.handle_async_request(request)
         self.last_status = exchange.status = response.status_code
-        self._note_redirect(request, response)
         if isinstance(response.stream, httpx2.AsyncByteStream):
             response.stream = _Capped(response.stream, self.exchange or exchange)
         return response

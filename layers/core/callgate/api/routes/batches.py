@@ -77,9 +77,9 @@ def call_batch(request: Request, body: BatchBody) -> Reply:
     """Run steps in order, each as an ordinary call. The request is held until the batch ends, for at most 25 s."""
     key = body.idempotency_key or request.label(*KEY_HEADERS)
     request.is_keyed = key is not None
-    steps = [(Step(**step.model_dump(exclude={"args"})), step.args) for step in body.steps]
+    steps = steps_of(body.steps)
     batch, is_repeat = batches.submit(request.backend, request.origin(body.context, body.session_id), steps, key)
-    return _answer(request.backend, waiting.wait_for_end(request.backend, batch, request.wait_until()), is_repeat)
+    return answer(request.backend, waiting.wait_for_end(request.backend, batch, request.wait_until()), is_repeat)
 
 
 @routes.get("/v1/batches/{batch_id}", Role.AGENT, {200: BatchResult, 202: PendingBatch})
@@ -87,14 +87,18 @@ def get_batch(request: Request, batch_id: str, query: WaitQuery) -> Reply:
     """Answer as the POST would have. It waits only if `wait` or a Prefer header asks for that."""
     backend = request.backend
     batch = waiting.own(backend, backend.staging.batches, request.caller, batch_id)
-    return _answer(backend, waiting.wait_for_end(backend, batch, request.wait_until(query.wait, default=0)), False)
+    return answer(backend, waiting.wait_for_end(backend, batch, request.wait_until(query.wait, default=0)))
 
 
-def _answer(backend: Backend, batch: Batch, is_repeat: bool) -> Reply:
+def steps_of(given: list[StepBody]) -> list[tuple[Step, dict[str, Any]]]:
+    return [(Step(**step.model_dump(exclude={"args"})), step.args) for step in given]
+
+
+def answer(backend: Backend, batch: Batch, is_repeat: bool = False, room: int = MAX_INLINE_RESULT_BYTES) -> Reply:
     if batch.ended_at is None:
         return Reply(_pending(backend, batch), 202, replay_headers(is_repeat) | {"Location": f"/v1/batches/{batch.id}"})
     calls, arguments = backend.calls.get_many(batch.call_ids), payloads.load(backend, batch.arguments)
-    results, room = [], MAX_INLINE_RESULT_BYTES
+    results = []
     for step, taken in zip(batch.steps, batch.progress, strict=False):
         call = calls[taken.call_id] if taken.call_id else None
         result = _result(step, call, _failure_of(call) if call else taken.refusal)

@@ -28,7 +28,7 @@ class SlackAnswer(BaseModel):
     errors: dict[str, str] | None = None
 
 
-@routes.post("/v1/callbacks/webhook", ANYONE, {200: OneApproval}, signed_body=SignedDecision)
+@routes.post("/v1/callbacks/webhook", ANYONE, {200: OneApproval}, raw_body=SignedDecision)
 def webhook_decision(request: Request) -> Reply:
     """A decision, signed as a Standard Webhook with the operator's own `callbackSecret`."""
     backend, headers, fields = request.backend, request.event.headers, json_object(request.raw_body)

@@ -8,7 +8,7 @@ from callgate.api.answers import Pending, answer
 from callgate.api.errors import Envelope, error_envelope
 from callgate.api.request import Request
 from callgate.api.routing import Input, Reply, Routes
-from callgate.domain import distilling
+from callgate.domain import distilling, input_rounds
 from callgate.domain.batch import Batch
 from callgate.domain.call import Call, Context, Label
 from callgate.domain.distilling import View
@@ -62,7 +62,6 @@ def call_tool(request: Request, body: CallBody) -> Reply:
     """Call a tool. The request is held until the call ends, for at most 25 s."""
     key = body.idempotency_key or request.label(*KEY_HEADERS)
     request.is_keyed = bool(key or body.tool_call_ref)
-    continuation = {"inputResponses": body.input_responses, "requestState": body.request_state}
     origin = request.origin(body.context, body.session_id)
     args, view = distilling.split(body.args)
     call_request = admission.CallRequest(
@@ -72,19 +71,19 @@ def call_tool(request: Request, body: CallBody) -> Reply:
         idempotency_key=key,
         tool_call_ref=body.tool_call_ref,
         wait_for_connection=body.wait_for_connection,
-        continuation={name: value for name, value in continuation.items() if value is not None},
+        continuation=input_rounds.continuation(body.input_responses, body.request_state),
     )
     return held_answer(request, admission.admit(request.backend, call_request), view)
 
 
-def _needs_its_link_shown(call: Call) -> bool:
+def needs_its_link_shown(call: Call) -> bool:
     """Nobody can connect an account while the request that would bring them the link is being held."""
     return call.state is State.AWAITING_CONNECTION and call.approval is None
 
 
 def held_answer(request: Request, admitted: Admitted[Call], view: View) -> Reply:
     request.call_id = admitted.record.id
-    call = waiting.wait_for_end(request.backend, admitted.record, request.wait_until(), or_else=_needs_its_link_shown)
+    call = waiting.wait_for_end(request.backend, admitted.record, request.wait_until(), or_else=needs_its_link_shown)
     return answer(request, call, view, is_repeat=admitted.is_repeat)
 
 

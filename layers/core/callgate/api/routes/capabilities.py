@@ -1,15 +1,15 @@
 """The tools that a caller can use."""
 
 import hashlib
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from callgate.api.request import Request
-from callgate.api.routing import Reply, Routes
+from callgate.api.routing import Input, Reply, Routes
 from callgate.domain.call import Target
 from callgate.domain.catalog import Tool
-from callgate.domain.identity import Caller, Role
+from callgate.domain.identity import Role
 from callgate.domain.views import OMITTED
 from callgate.services import catalog
 
@@ -21,6 +21,7 @@ class Capability(BaseModel):
     summary: str
     server: str | None
     tool: str
+    held: str | None = OMITTED
 
 
 class Capabilities(BaseModel):
@@ -40,20 +41,23 @@ class OneCapability(BaseModel):
     capability: Description
 
 
-def _asker(request: Request) -> Caller:
-    """A host may list the tools before it has a user to name."""
-    return request.identity.acting_for(request.label("X-Actor-Id") or request.identity.name)
+class SearchBody(Input):
+    query: Annotated[str, Field(min_length=1, max_length=1000, description="Words that say what you want to do.")]
+    limit: Annotated[int, Field(ge=1, le=100)] = 10
 
 
 def _brief(target: Target, tool: Tool) -> Capability:
-    return Capability(id=target.public_id, summary=tool.summary, server=target.server, tool=tool.name)
+    return Capability(
+        id=target.public_id, summary=tool.summary, server=target.server, tool=tool.name, held=tool.held_because
+    )
 
 
 @routes.get("/v1/capabilities", Role.AGENT, {200: Capabilities, 304: None})
 def list_capabilities(request: Request) -> Reply:
     """The tools that policy does not always deny to this caller."""
-    offered = catalog.offered_to(request.backend, request.backend.snapshots.current(), _asker(request))
-    body = Capabilities(capabilities=sorted((_brief(*each) for each in offered), key=lambda each: each.id))
+    caller = request.asker
+    offered = catalog.directory_of(request.backend, caller).offered_to(caller)
+    body = Capabilities(capabilities=[_brief(*each) for each in offered])
     etag = f'"{hashlib.sha256(body.model_dump_json().encode()).hexdigest()[:32]}"'
     headers = {"ETag": etag, "Cache-Control": "private, no-cache"}
     if etag in request.event.headers.get("if-none-match", ""):
@@ -61,14 +65,24 @@ def list_capabilities(request: Request) -> Reply:
     return Reply(body, 200, headers)
 
 
+@routes.post("/v1/capabilities/search", Role.AGENT, {200: Capabilities})
+def search_capabilities(request: Request, body: SearchBody) -> Reply:
+    """The tools whose names, descriptions and arguments best match the query, the best first."""
+    caller = request.asker
+    found = catalog.directory_of(request.backend, caller).search(caller, body.query, body.limit)
+    return Reply(Capabilities(capabilities=[_brief(*each) for each in found]))
+
+
 @routes.get("/v1/capabilities/{capability_id}", Role.AGENT, {200: OneCapability})
 def describe_capability(request: Request, capability_id: str) -> Reply:
     """One tool, with its schemas."""
     snapshot = request.backend.snapshots.current()
     target = snapshot.config.target(capability_id)
-    if snapshot.config.policy.standing_denial(_asker(request), target):
+    if snapshot.config.policy.standing_denial(request.asker, target):
         raise catalog.no_such_tool(target)
     tool = catalog.find_tool(request.backend, snapshot, request.identity.tenant, target)
+    if not tool.is_usable:
+        raise tool.refusal(str(tool.held_because))
     description = Description(
         **dict(_brief(target, tool)),
         description=tool.definition.get("description"),

@@ -7,13 +7,14 @@ from pydantic import BaseModel, Field
 from callgate.api.request import Request
 from callgate.api.routes.calls import WaitQuery
 from callgate.api.routing import Input, Reply, Routes
-from callgate.domain.call import Context, Label
+from callgate.domain.call import Context, Label, Origin
 from callgate.domain.config_types import OneOrMore
 from callgate.domain.connection_waits import Status, Wait
 from callgate.domain.errors import Code, Refusal
 from callgate.domain.identity import Role
 from callgate.domain.views import OMITTED
 from callgate.services import connections, waiting
+from callgate.services.backend import Backend
 from callgate.services.connections import Offer
 
 routes = Routes()
@@ -22,10 +23,13 @@ _ACTIONS = ("status", "connect", "reconnect", "wait")
 _ASK_THE_USER = "Ask the user whether to keep waiting, to go on without it, or to get new links."
 
 
-class ConnectionsBody(Input):
+class ConnectionsAction(Input):
     action: str | None = Field(default=None, description="status (the default), connect, reconnect or wait.")
     connectors: Annotated[list[str] | None, OneOrMore] = Field(default=None, description="A list, or one name.")
     timeout_seconds: Any = Field(default=None, description="For wait: 5 to 180, and 120 by default.")
+
+
+class ConnectionsBody(ConnectionsAction):
     session_id: Label | None = None
     request_id: Label | None = None
     context: Context | None = None
@@ -65,30 +69,37 @@ _ANSWERS: dict[int, type[BaseModel] | None] = {200: ConnectionsAnswer, 202: Conn
 def manage_connections(request: Request, body: ConnectionsBody) -> Reply:
     """See which of the user's accounts are connected, get links to connect them, or wait until they are."""
     backend, origin = request.backend, request.origin(body.context, body.session_id)
-    if (action := (body.action or "status").strip().lower()) not in _ACTIONS:
-        message = (
-            f"The action must be one of {', '.join(_ACTIONS)}. To disconnect an account, the user must ask an admin."
-        )
-        raise Refusal(Code.INVALID_ARGS, message)
-    names = connections.named(backend, body.connectors or [], is_required=action != "status")
-    if action == "status":
-        missing = connections.not_connected(backend, origin.caller, names)
-        hint = (
-            'To connect one, use the action "connect" and show the user its link.' if missing else "All are connected."
-        )
-        return Reply(ConnectionsAnswer(connectors=_standings(names, missing), hint=hint))
-    if action == "wait":
-        wait = connections.start_wait(backend, origin, names, body.timeout_seconds)
-        return _waited(waiting.wait_for_end(backend, wait, request.wait_until()) if wait.version else wait)
-    offers = connections.offer(backend, origin, names, request.base_url, always=action == "reconnect")
-    return Reply(ConnectionsAnswer(results=[_result(each) for each in offers], summary=_summary(offers)))
+    action, names = understood(backend, body)
+    if action != "wait":
+        return at_once(request, origin, action, names)
+    wait = connections.start_wait(backend, origin, names, body.timeout_seconds)
+    return waited(waiting.wait_for_end(backend, wait, request.wait_until()) if wait.version else wait)
 
 
 @routes.get("/v1/connections/waits/{wait_id}", Role.AGENT, _ANSWERS)
 def go_on_waiting(request: Request, wait_id: str, query: WaitQuery) -> Reply:
     """Go on with a wait that outlasted its request, within the same budget."""
     wait = waiting.own(request.backend, request.backend.connections.waits, request.caller, wait_id)
-    return _waited(waiting.wait_for_end(request.backend, wait, request.wait_until(query.wait)))
+    return waited(waiting.wait_for_end(request.backend, wait, request.wait_until(query.wait)))
+
+
+def understood(backend: Backend, asked: ConnectionsAction) -> tuple[str, list[str]]:
+    if (action := (asked.action or "status").strip().lower()) not in _ACTIONS:
+        message = f"The action must be one of {', '.join(_ACTIONS)}. The user can disconnect an account in the console."
+        raise Refusal(Code.INVALID_ARGS, message)
+    return action, connections.named(backend, asked.connectors or [], is_required=action != "status")
+
+
+def at_once(request: Request, origin: Origin, action: str, names: list[str]) -> Reply:
+    """Every action but `wait`."""
+    if action == "status":
+        missing = connections.not_connected(request.backend, origin.caller, names)
+        hint = (
+            'To connect one, use the action "connect" and show the user its link.' if missing else "All are connected."
+        )
+        return Reply(ConnectionsAnswer(connectors=_standings(names, missing), hint=hint))
+    offers = connections.offer(request.backend, origin, names, request.base_url, always=action == "reconnect")
+    return Reply(ConnectionsAnswer(results=[_result(each) for each in offers], summary=_summary(offers)))
 
 
 def _standings(names: list[str] | tuple[str, ...], missing: list[str] | tuple[str, ...]) -> list[Standing]:
@@ -112,13 +123,13 @@ def _summary(offers: list[Offer]) -> str:
     return "Everything is connected. Go on with the task."
 
 
-def _waited(wait: Wait) -> Reply:
+def waited(wait: Wait, to_go_on: str = "GET the Location to go on.") -> Reply:
     goes_on, missing = bool(wait.version) and not wait.is_over, ", ".join(wait.pending)
     notes = {
         "connected": "Everything is connected. Go on with the task.",
         "timeout": f"The wait is over, and {missing} is not connected. {_ASK_THE_USER}",
         "interrupted": f"The wait was interrupted, and {missing} is not connected. {_ASK_THE_USER}",
-        "pending": f"Still waiting for {missing}. GET the Location to go on."
+        "pending": f"Still waiting for {missing}. {to_go_on}"
         if goes_on
         else "Show the user the link first, and then wait again.",
     }

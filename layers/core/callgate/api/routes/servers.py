@@ -10,7 +10,7 @@ from callgate.domain.breaker import Breaker
 from callgate.domain.catalog import Catalog
 from callgate.domain.identity import Role
 from callgate.domain.record import timestamp
-from callgate.services import on_call
+from callgate.services import catalog, on_call
 
 routes = Routes()
 
@@ -25,6 +25,7 @@ class ServerView(BaseModel):
     id: str
     breaker: BreakerView
     tools: int
+    held_tools: int
     catalog_checked_at: str | None
     catalog_error: str | None
 
@@ -39,7 +40,7 @@ class OneServer(BaseModel):
     server: ServerView
 
 
-def _view(breaker: Breaker, catalog: Catalog | None, now: int) -> ServerView:
+def _view(breaker: Breaker, known: Catalog | None, now: int) -> ServerView:
     return ServerView(
         id=breaker.server,
         breaker=BreakerView(
@@ -47,9 +48,10 @@ def _view(breaker: Breaker, catalog: Catalog | None, now: int) -> ServerView:
             consecutive_failures=breaker.failures,
             open_until=timestamp(breaker.open_until) if breaker.open_until else None,
         ),
-        tools=catalog.tool_count if catalog else 0,
-        catalog_checked_at=timestamp(catalog.updated_at) if catalog else None,
-        catalog_error=catalog.error if catalog else None,
+        tools=known.tool_count if known else 0,
+        held_tools=known.held_count if known else 0,
+        catalog_checked_at=timestamp(known.updated_at) if known else None,
+        catalog_error=known.error if known else None,
     )
 
 
@@ -57,7 +59,7 @@ def _view(breaker: Breaker, catalog: Catalog | None, now: int) -> ServerView:
 def list_servers(request: Request) -> Reply:
     """Each upstream, with its breaker and how its catalog was last read."""
     snapshot, now = request.backend.snapshots.fresh(), request.backend.now()
-    breakers = request.backend.breakers.of_all(list(snapshot.config.mcp_servers), now)
+    breakers = request.backend.breakers.of_all(list(snapshot.config.servers), now)
     return Reply(Servers(servers=[_view(each, snapshot.catalogs.get(each.server), now) for each in breakers]))
 
 
@@ -65,5 +67,13 @@ def list_servers(request: Request) -> Reply:
 def reset_breaker(request: Request, server_id: str) -> Reply:
     """Close an upstream's breaker."""
     breaker = on_call.reset_breaker(request.backend, request.identity, server_id)
-    catalog = request.backend.snapshots.current().catalogs.get(server_id)
-    return Reply(OneServer(server=_view(breaker, catalog, request.backend.now())))
+    known = request.backend.snapshots.current().catalogs.get(server_id)
+    return Reply(OneServer(server=_view(breaker, known, request.backend.now())))
+
+
+@routes.post("/v1/servers/{server_id}/refresh", Role.ADMIN, {200: OneServer})
+def refresh_catalog(request: Request, server_id: str) -> Reply:
+    """Ask an upstream for its tools now, and wait for its answer, for at most 25 s."""
+    backend = request.backend
+    known = catalog.refresh(backend, server_id, request.wait_until())
+    return Reply(OneServer(server=_view(backend.breakers.of(server_id, backend.now()), known, backend.now())))

@@ -1,0 +1,48 @@
+"""Reading the OpenAPI descriptions that a configuration names."""
+
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import YAMLError
+
+from callgate_cli.config_syntax import Place
+
+
+class _AsJson(SafeConstructor):
+    """A date in an example or an enum is text."""
+
+
+for _tag in ("timestamp", "value", "binary"):
+    _AsJson.add_constructor(f"tag:yaml.org,2002:{_tag}", SafeConstructor.construct_yaml_str)
+
+
+def read_into(fields: dict[str, Any], folder: Path) -> Iterator[tuple[Place, str]]:
+    """Put each description in place of its file's name, and tell of those that cannot be read."""
+    servers = fields.get("openapiServers")
+    for name, server in servers.items() if isinstance(servers, dict) else ():
+        if not isinstance(server, dict) or not isinstance(file := server.get("spec"), str):
+            continue
+        place = ("openapiServers", name, "spec")
+        try:
+            server["spec"] = _parse((folder / file).read_bytes())
+        except OSError as error:
+            hint = "; download it first, so that what is applied is what was reviewed" if "://" in file else ""
+            yield place, f"cannot read {file}: {error.strerror}{hint}"
+        except (YAMLError, ValueError, TypeError, RecursionError) as error:
+            mark = getattr(error, "problem_mark", None)
+            where = f"{file}:{mark.line + 1}" if mark else file
+            yield place, f"{where} is not valid JSON or YAML: {getattr(error, 'problem', None) or error}"
+
+
+def _parse(raw: bytes) -> Any:
+    text = raw.decode(json.detect_encoding(raw))
+    with suppress(json.JSONDecodeError):
+        return json.loads(text)
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Constructor = _AsJson
+    return json.loads(json.dumps(yaml.load(text)))  # which makes text of keys such as 200

@@ -1,0 +1,43 @@
+"""Lambda's Invoke, for the functions that are called rather than triggered. moto's own would need Docker."""
+
+import json
+import re
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from werkzeug import Request, Response
+
+from callgate_cli.local.runtime import Event, InvocationFailed
+
+if TYPE_CHECKING:
+    from callgate_cli.local.deployment import Function
+
+WsgiApp = Callable[[dict[str, Any], Callable[..., Any]], Iterable[bytes]]
+
+_INVOKE = re.compile(r"/2015-03-31/functions/(?:.*?:function:)?([^:/]+).*/invocations")
+
+# By name alone, so that a configuration can have the ARN that it has on AWS.
+_functions: dict[str, Callable[[Event, str | None], Any]] = {}
+
+
+def serve(functions: Iterable["Function"], invoke: Callable[[str, Event, str | None], Any]) -> None:
+    _functions.update({each.arn.rpartition(":")[2]: partial(invoke, each.name) for each in functions})
+
+
+def in_front_of(moto: WsgiApp) -> WsgiApp:
+    def app(environ: dict[str, Any], start_response: Callable[..., Any]) -> Iterable[bytes]:
+        found = _INVOKE.fullmatch(environ["PATH_INFO"])
+        return (_invoke(found[1], Request(environ)) if found else moto)(environ, start_response)
+
+    return app
+
+
+def _invoke(name: str, request: Request) -> Response:
+    if name not in _functions:
+        return Response("{}", 404, {"x-amzn-ErrorType": "ResourceNotFoundException"})
+    try:
+        answer = _functions[name](json.loads(request.get_data()), request.headers.get("X-Amz-Tenant-Id"))
+    except InvocationFailed as error:
+        return Response(json.dumps({"errorMessage": str(error)}), 200, {"X-Amz-Function-Error": "Unhandled"})
+    return Response(json.dumps(answer))

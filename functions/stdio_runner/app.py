@@ -1,0 +1,15 @@
+"""Runs the MCP servers that are programs. Its role can touch no table, key or secret."""
+
+from functools import cache
+from typing import Any
+
+from aws_lambda_powertools.utilities.typing import LambdaContext
+
+from callgate.upstreams.stdio import Order
+from callgate.upstreams.stdio_runner import Runner
+
+_runner = cache(Runner)
+
+
+def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
+    return _runner().carry_out(Order.model_validate(event)).model_dump(mode="json", exclude_defaults=True)

@@ -1,0 +1,1 @@
+"""The MCP endpoint: a stateless server for revisions 2025-03-26 to 2026-07-28."""

@@ -1,0 +1,175 @@
+"""The tools that are Callgate's own. They answer as the REST routes of the same purpose do."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Annotated, Any, get_type_hints
+
+from pydantic import BaseModel, Field
+
+from callgate.api.mcp import catalog_calls, results
+from callgate.api.mcp.asking import Asking
+from callgate.api.mcp.protocol import Message
+from callgate.api.request import checked
+from callgate.api.routes import batches as batch_routes
+from callgate.api.routes import capabilities as capability_routes
+from callgate.api.routes import connections as connection_routes
+from callgate.api.routes.calls import needs_its_link_shown
+from callgate.api.routing import Input, Reply
+from callgate.domain.batch import MAX_STEPS, Batch
+from callgate.domain.call import Label
+from callgate.domain.connection_waits import Wait
+from callgate.domain.distilling import View
+from callgate.domain.errors import Code, Refusal
+from callgate.domain.jsontext import JsonObject
+from callgate.domain.limits import MINUTE
+from callgate.domain.tool_results import of_text, of_value
+from callgate.services import batches, cancellation, connections, unanswered, waiting
+from callgate.services.unanswered import Question
+
+
+@dataclass(frozen=True)
+class _BuiltIn:
+    run: Callable[[Asking, Any], JsonObject]
+    is_read_only: bool = False
+    is_for_search_mode: bool = False
+
+    @property
+    def arguments(self) -> type[BaseModel]:
+        model: type[BaseModel] = get_type_hints(self.run)["args"]
+        return model
+
+
+class _CallId(Input):
+    call_id: Label = Field(description="From the result that said that the call is pending.")
+
+
+class _CapabilityId(Input):
+    capability_id: Label = Field(description="As capability_search gives it.")
+
+
+class _CapabilityCall(_CapabilityId):
+    args: dict[str, Any] = Field({}, description="By the input_schema that capability_describe gives.")
+
+
+class _Steps(Input):
+    steps: Annotated[list[batch_routes.StepBody], Field(min_length=1, max_length=MAX_STEPS)]
+
+
+def definitions(message: Message) -> list[JsonObject]:
+    has_connectors = bool(message.request.backend.snapshots.current().config.connectors)
+    return [
+        {
+            "name": name,
+            "description": " ".join(str(inspect.getdoc(tool.run)).split()),
+            "inputSchema": tool.arguments.model_json_schema(),
+            "annotations": {"readOnlyHint": tool.is_read_only},
+        }
+        for name, tool in _TOOLS.items()
+        if (message.is_search_mode or not tool.is_for_search_mode) and (has_connectors or name != "manage_connections")
+    ]
+
+
+def run(asking: Asking, name: str, args: JsonObject) -> JsonObject:
+    return _TOOLS[name].run(asking, checked(_TOOLS[name].arguments, args))
+
+
+def _of_reply(reply: Reply) -> JsonObject:
+    return of_value(reply.body.model_dump(mode="json") if isinstance(reply.body, BaseModel) else reply.body)
+
+
+def call_status(asking: Asking, args: _CallId) -> JsonObject:
+    """Get the result of a call that was pending. It waits a while for the call to end, and never runs it again."""
+    backend, caller = asking.backend, asking.origin.caller
+    until = asking.request.wait_until(asking.message.wait_secs)
+    if batch := waiting.find_own(backend, backend.staging.batches, caller, args.call_id):
+        batch = waiting.wait_for_end(backend, batch, until)
+        return unanswered.hand_over(backend, batch, partial(_of_batch, asking))
+    call = waiting.own(backend, backend.calls, caller, args.call_id)
+    call = waiting.wait_for_end(backend, call, until, needs_its_link_shown)
+    if call.outcome and call.outcome.asks_for_input:  # the client would bring the input to this tool
+        return of_text("The tool needs more input. Repeat the original call to give it.", is_error=True)
+    view = View.model_validate(call.client.view)
+    return unanswered.hand_over(backend, call, lambda latest: results.of_call(asking.message, latest, view))
+
+
+def call_cancel(asking: Asking, args: _CallId) -> JsonObject:
+    """Cancel a call that is pending. One that is already running may have taken effect: call_status says."""
+    if not (cancelled := cancellation.cancel_own(asking.backend, asking.origin.caller, args.call_id)):
+        raise Refusal(
+            Code.NOT_FOUND, "No pending call has this call_id. If it has ended, call_status gives its result."
+        )
+    for each in cancelled:
+        # The caller knows how it ends, so asking for the same again is a new call. Unless it may have run.
+        if not isinstance(each, Batch | Wait) and (latest := asking.backend.calls.get(each.id)):
+            unanswered.hand_over(asking.backend, latest, lambda _: None)
+    return of_value({"call_id": args.call_id, "cancelled": True})
+
+
+def manage_connections(asking: Asking, args: connection_routes.ConnectionsAction) -> JsonObject:
+    """See which of the user's accounts are connected (status), get links for the user to connect them (connect,
+    reconnect), or wait until they have (wait). Always show the user a link before you wait.
+    """
+    backend, origin = asking.backend, asking.origin
+    action, names = connection_routes.understood(backend, args)
+    if action != "wait":
+        return _of_reply(connection_routes.at_once(asking.request, origin, action, names))
+    return Question(backend, origin, backend.connections.waits, sorted(names), is_kept_for=MINUTE).answer(
+        lambda: connections.start_wait(backend, origin, names, args.timeout_seconds),
+        asking.request.wait_until(asking.message.wait_secs),
+        lambda wait: _of_reply(connection_routes.waited(wait, to_go_on='Use the action "wait" again to go on.')),
+    )
+
+
+def capability_search(asking: Asking, args: capability_routes.SearchBody) -> JsonObject:
+    """Find tools by what they do. Then read one with capability_describe, and use it with capability_call."""
+    return _of_reply(capability_routes.search_capabilities(asking.with_context(), args))
+
+
+def capability_describe(asking: Asking, args: _CapabilityId) -> JsonObject:
+    """Get a tool's full description and the schema of its arguments."""
+    return _of_reply(capability_routes.describe_capability(asking.with_context(), args.capability_id))
+
+
+def capability_call(asking: Asking, args: _CapabilityCall) -> JsonObject:
+    """Call a tool. To get less of a large result, add _jsonpath, _limit_lines or _truncate_bytes to args."""
+    return catalog_calls.call(asking, args.capability_id, args.args)
+
+
+def capabilities_batch_call(asking: Asking, args: _Steps) -> JsonObject:
+    """Call several tools in order. A string such as "$first.structuredContent.id" in a step's args is replaced by that
+    part of the result of the earlier step with the id "first".
+    """
+    backend, until = asking.backend, asking.request.wait_until(asking.message.wait_secs)
+
+    def submit() -> Batch:
+        return batches.submit(backend, asking.origin, batch_routes.steps_of(args.steps), asking.key).record
+
+    if asking.key:
+        return _of_batch(asking, waiting.wait_for_end(backend, submit(), until))
+    question = Question(backend, asking.origin, backend.staging.batches, args.model_dump())
+    return question.answer(submit, until, partial(_of_batch, asking))
+
+
+def _of_batch(asking: Asking, batch: Batch) -> JsonObject:
+    # The answer is given twice, as text and as structure, and text is escaped.
+    reply = batch_routes.answer(asking.backend, batch, room=asking.message.room // 4)
+    if isinstance(reply.body, batch_routes.PendingBatch):
+        return results.pending(reply.body.status, batch.id, approval_id=reply.body.approval_id)
+    result = _of_reply(reply)
+    return result | {"isError": not result["structuredContent"]["ok"]}
+
+
+_TOOLS = {
+    tool.run.__name__: tool
+    for tool in (
+        _BuiltIn(manage_connections),
+        _BuiltIn(call_status, is_read_only=True),
+        _BuiltIn(call_cancel),
+        _BuiltIn(capability_search, is_read_only=True, is_for_search_mode=True),
+        _BuiltIn(capability_describe, is_read_only=True, is_for_search_mode=True),
+        _BuiltIn(capability_call, is_for_search_mode=True),
+        _BuiltIn(capabilities_batch_call, is_for_search_mode=True),
+    )
+}

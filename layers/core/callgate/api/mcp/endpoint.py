@@ -1,0 +1,171 @@
+"""POST /mcp, and the metadata by which a client finds where to sign in."""
+
+from collections.abc import Callable
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from callgate.api.mcp import calling, listing, tasks
+from callgate.api.mcp.protocol import (
+    MODERN,
+    SERVER_INFO,
+    SERVER_INFO_KEY,
+    TASKS,
+    WITH_HANDSHAKE,
+    Message,
+    RpcCode,
+    RpcFailure,
+)
+from callgate.api.request import Request
+from callgate.api.routes.calls import WaitQuery
+from callgate.api.routing import ANYONE, Reply, Routes
+from callgate.domain.errors import Code, Refusal
+from callgate.domain.identity import Role
+from callgate.domain.jsontext import BadJson, JsonObject, parse_strict
+from callgate.domain.limits import MAX_INLINE_RESULT_BYTES
+from callgate.domain.oauth import is_loopback
+
+routes = Routes()
+
+_MAX_BATCH = 20
+_INSTRUCTIONS = (
+    "Tool calls pass through a gateway, and some wait for a person's approval. If a result says that a call is pending,"
+    " it will run by itself: use call_status to get its result."
+)
+
+
+class McpQuery(WaitQuery):
+    mode: Literal["catalog", "search"] = "catalog"
+
+
+class JsonRpc(BaseModel, extra="allow"):
+    jsonrpc: Literal["2.0"]
+
+
+class ResourceMetadata(BaseModel):
+    resource: str
+    resource_name: str = "Callgate"
+    authorization_servers: list[str]
+    scopes_supported: list[str]
+    bearer_methods_supported: list[str] = ["header"]
+
+
+@routes.post("/mcp", Role.AGENT, {200: JsonRpc, 202: None, 400: JsonRpc, 404: JsonRpc}, raw_body=JsonRpc)
+def mcp(request: Request, query: McpQuery) -> Reply:
+    """MCP over Streamable HTTP. `mode=search` lists tools that search the catalog, and `wait` shortens the hold."""
+    _check_origin(request)
+    try:
+        body = parse_strict(request.raw_body, envelope_levels=2)
+    except BadJson as error:
+        return _failed(None, RpcFailure(RpcCode.PARSE_ERROR, f"The body was refused, because {error}.", status=400))
+    if not isinstance(body, list) or not 0 < len(body) <= _MAX_BATCH:
+        return _answer(request, query, body, MAX_INLINE_RESULT_BYTES)
+    # Only revision 2025-03-26 sends batches.
+    replies = [_answer(request, query, each, MAX_INLINE_RESULT_BYTES // len(body)) for each in body]
+    answers = [reply.body for reply in replies if reply.body]
+    return Reply(answers) if answers else Reply(None, 202)
+
+
+def _check_origin(request: Request) -> None:
+    """A web page must not reach the endpoint, even under a name that it has pointed at this machine."""
+    origin, ours = request.event.headers.get("origin"), request.base_url
+    if origin is None or origin in request.backend.snapshots.current().config.mcp.allowed_origins:
+        return
+    if not (is_loopback(origin) if is_loopback(ours) else origin == ours and ours.startswith("https:")):
+        raise Refusal(Code.FORBIDDEN, "This Origin is not in mcp.allowedOrigins.")
+
+
+def _answer(request: Request, query: McpQuery, fields: Any, room: int) -> Reply:
+    fields = fields if isinstance(fields, dict) else {}
+    rpc_id = fields["id"] if type(fields.get("id")) in (str, int) else None
+    method, params = fields.get("method"), fields.get("params") or {}
+    if method is None and fields.keys() & {"result", "error"}:
+        return Reply(None, 202)  # an answer, to a question that we never ask
+    is_well_formed = isinstance(method, str) and isinstance(params, dict) and ("id" in fields) == (rpc_id is not None)
+    if fields.get("jsonrpc") != "2.0" or not is_well_formed:
+        explained = f"Expected a JSON-RPC 2.0 request with a method, or a batch of 1 to {_MAX_BATCH}."
+        return _failed(rpc_id, RpcFailure(RpcCode.INVALID_REQUEST, explained, status=400))
+    message = Message(request, rpc_id, str(method), params, query.mode == "search", query.wait, room)
+    if rpc_id is None:
+        if method == "notifications/cancelled":
+            calling.withdraw(message)
+        return Reply(None, 202)
+    try:
+        return Reply({"jsonrpc": "2.0", "id": rpc_id, "result": _result(message)})
+    except RpcFailure as failure:
+        return _failed(rpc_id, failure)
+    except Refusal as refusal:
+        is_ours = refusal.failure.code in (Code.INTERNAL_ERROR, Code.NOT_READY)
+        return _failed(rpc_id, RpcFailure(RpcCode.INTERNAL_ERROR if is_ours else RpcCode.INVALID_PARAMS, str(refusal)))
+    except Exception:
+        request.backend.log.exception("request failed", trace_id=request.trace_id, call_id=request.call_id)
+        explained = f"Callgate failed, and a call may have taken effect. Its log has the cause: {request.trace_id}."
+        return _failed(rpc_id, RpcFailure(RpcCode.INTERNAL_ERROR, explained))
+
+
+def _failed(rpc_id: str | int | None, failure: RpcFailure) -> Reply:
+    return Reply({"jsonrpc": "2.0", "id": rpc_id, "error": failure.error}, failure.status)
+
+
+def _result(message: Message) -> JsonObject:
+    if message.is_modern:
+        message.check_envelope()
+    handler = (_MODERN_METHODS if message.is_modern else _OLDER_METHODS).get(message.method)
+    if handler is None:
+        explained = f"There is no method {message.method[:80]}. Callgate serves tools only."
+        # An older client would take a 404 for the end of its session.
+        raise RpcFailure(RpcCode.METHOD_NOT_FOUND, explained, status=404 if message.is_modern else 200)
+    result = handler(message)
+    if not message.is_modern:
+        return result
+    return {"resultType": "complete", **result, "_meta": {**result.get("_meta", {}), SERVER_INFO_KEY: SERVER_INFO}}
+
+
+def _initialize(message: Message) -> JsonObject:
+    asked_for = message.params.get("protocolVersion")
+    return {
+        "protocolVersion": asked_for if asked_for in WITH_HANDSHAKE else WITH_HANDSHAKE[0],
+        "capabilities": {"tools": {}},
+        "serverInfo": SERVER_INFO,
+        "instructions": _INSTRUCTIONS,
+    }
+
+
+def _discover(_: Message) -> JsonObject:
+    return {
+        "supportedVersions": [MODERN, *WITH_HANDSHAKE],
+        "capabilities": {"tools": {}, "extensions": {TASKS: {}}},
+        "instructions": _INSTRUCTIONS,
+        **listing.CACHE_HINTS,
+    }
+
+
+_Methods = dict[str, Callable[[Message], JsonObject]]
+_TOOLS: _Methods = {"tools/list": listing.list_tools, "tools/call": calling.call_tool}
+_OLDER_METHODS: _Methods = {**_TOOLS, "initialize": _initialize, "ping": lambda _: {}}
+_MODERN_METHODS: _Methods = {
+    **_TOOLS,
+    "server/discover": _discover,
+    "tasks/get": tasks.get,
+    "tasks/update": tasks.update,
+    "tasks/cancel": tasks.cancel,
+}
+
+
+@routes.get("/.well-known/oauth-protected-resource/mcp", ANYONE, {200: ResourceMetadata})
+def mcp_resource_metadata(request: Request) -> Reply:
+    """Where to get a token for /mcp (RFC 9728). It is 404 unless `oidc` is configured."""
+    if (oidc := request.backend.snapshots.current().config.oidc) is None:
+        raise Refusal(
+            Code.NOT_FOUND, "No identity provider is configured. Send a key as `Authorization: Bearer <key>`."
+        )
+    resource = f"{request.base_url}/mcp"
+    return Reply(
+        ResourceMetadata(resource=resource, authorization_servers=[oidc.issuer], scopes_supported=[*oidc.scopes])
+    )
+
+
+@routes.get("/.well-known/oauth-protected-resource", ANYONE, {200: ResourceMetadata})
+def resource_metadata(request: Request) -> Reply:
+    """The same, for clients that look only here."""
+    return mcp_resource_metadata(request)

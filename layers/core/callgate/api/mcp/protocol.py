@@ -1,0 +1,142 @@
+"""JSON-RPC as MCP's two generations frame it: with a handshake, or with version and capabilities in every request.
+
+The SDK has this too, but importing it would add a second to the cold start of every agent's request.
+"""
+
+import base64
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Any
+
+from callgate.api.request import Request
+from callgate.domain.jsontext import JsonObject
+
+MODERN = "2026-07-28"
+WITH_HANDSHAKE = ("2025-11-25", "2025-06-18", "2025-03-26")
+TASKS = "io.modelcontextprotocol/tasks"
+SERVER_INFO_KEY = "io.modelcontextprotocol/serverInfo"
+SERVER_INFO = {"name": "callgate", "title": "Callgate", "version": "1"}
+
+_VERSION_KEY = "io.modelcontextprotocol/protocolVersion"
+_CAPABILITIES_KEY = "io.modelcontextprotocol/clientCapabilities"
+_NAMED_BY = {"tools/call": "name", "tasks/get": "taskId", "tasks/update": "taskId", "tasks/cancel": "taskId"}
+
+
+class RpcCode(IntEnum):
+    PARSE_ERROR = -32700
+    INVALID_REQUEST = -32600
+    METHOD_NOT_FOUND = -32601
+    INVALID_PARAMS = -32602
+    INTERNAL_ERROR = -32603
+    HEADER_MISMATCH = -32020
+    MISSING_CAPABILITY = -32021
+    UNSUPPORTED_VERSION = -32022
+
+
+class RpcFailure(Exception):
+    def __init__(self, code: int, message: str, data: JsonObject | None = None, *, status: int = 200) -> None:
+        self.error: JsonObject = {"code": code, "message": message, **({"data": data} if data else {})}
+        self.status = status
+
+
+def missing_capability(message: str, capabilities: JsonObject) -> RpcFailure:
+    return RpcFailure(RpcCode.MISSING_CAPABILITY, message, {"requiredCapabilities": capabilities}, status=400)
+
+
+@dataclass(frozen=True)
+class Message:
+    request: Request
+    id: str | int | None  # None for a notification
+    method: str
+    params: JsonObject
+    is_search_mode: bool
+    wait_secs: float | None
+    room: int  # for a result, in bytes
+
+    @property
+    def meta(self) -> JsonObject:
+        meta = self.params.get("_meta")
+        return meta if isinstance(meta, dict) else {}
+
+    @property
+    def is_modern(self) -> bool:
+        if _VERSION_KEY in self.meta or self.method == "server/discover":
+            return True
+        version = self.header("mcp-protocol-version")
+        return self.method != "initialize" and version is not None and version not in WITH_HANDSHAKE
+
+    @property
+    def capabilities(self) -> JsonObject:
+        """Those of an older client were said once, in its handshake, and a stateless server has forgotten them."""
+        declared: JsonObject = self.meta[_CAPABILITIES_KEY] if self.is_modern else {}
+        return declared
+
+    @property
+    def takes_tasks(self) -> bool:
+        extensions = self.capabilities.get("extensions")
+        return isinstance(extensions, dict) and TASKS in extensions
+
+    def require_tasks(self, why: str) -> None:
+        if not self.takes_tasks:
+            raise missing_capability(f"{why} needs the Tasks extension.", {"extensions": {TASKS: {}}})
+
+    def header(self, name: str) -> str | None:
+        value = self.request.event.headers.get(name)
+        return None if value is None else value.strip()
+
+    def check_envelope(self) -> None:
+        """Proxies route by the headers, so they must say what the body says."""
+        version = self.meta.get(_VERSION_KEY)
+        if not isinstance(version, str) or not isinstance(self.meta.get(_CAPABILITIES_KEY), dict):
+            said = (self.header("mcp-protocol-version") or MODERN)[:40]
+            message = f"Revision {said} needs {_VERSION_KEY} and {_CAPABILITIES_KEY} in params._meta."
+            raise RpcFailure(RpcCode.INVALID_PARAMS, message, status=400)
+        expected = {"MCP-Protocol-Version": version, "Mcp-Method": self.method}
+        if (name := self.params.get(_NAMED_BY.get(self.method, ""))) is not None:
+            expected["Mcp-Name"] = name
+        for header, value in expected.items():
+            if _decoded(self.header(header)) != value:
+                raise _mismatch(header)
+        if version != MODERN:
+            data = {"supported": [MODERN], "requested": version}
+            raise RpcFailure(RpcCode.UNSUPPORTED_VERSION, "This revision is not supported.", data, status=400)
+
+    def check_mirrored(self, schema: JsonObject, args: JsonObject) -> None:
+        """A tool's schema can ask for arguments to be repeated in headers."""
+        for header, value in _mirrored(schema, args) if self.is_modern else ():
+            sent = self.header(header)
+            if not (sent is None if value is None else _says(_decoded(sent), value)):
+                raise _mismatch(header)
+
+
+def _mismatch(header: str) -> RpcFailure:
+    return RpcFailure(RpcCode.HEADER_MISMATCH, f"The header {header} does not match the body.", status=400)
+
+
+def _decoded(value: str | None) -> str | None:
+    if value is None or not (wrapped := re.fullmatch(r"=\?base64\?(.*)\?=", value)):
+        return value
+    with suppress(ValueError):
+        return base64.b64decode(wrapped[1], validate=True).decode()
+    return None
+
+
+def _mirrored(schema: Any, value: Any) -> Iterator[tuple[str, str | int | float | None]]:
+    fields = schema.get("properties") if isinstance(schema, dict) else None
+    for name, field in fields.items() if isinstance(fields, dict) else ():
+        given = value.get(name) if isinstance(value, dict) else None
+        token = field.get("x-mcp-header") if isinstance(field, dict) else None
+        if isinstance(token, str) and field.get("type") in ("string", "integer", "boolean"):
+            yield f"Mcp-Param-{token}", None if isinstance(given, dict | list) else given
+        yield from _mirrored(field, given)
+
+
+def _says(text: str | None, value: str | int | float) -> bool:
+    if isinstance(value, bool):
+        return text == str(value).lower()
+    if isinstance(value, str) or text is None:
+        return text == value
+    return re.sub(r"\.0+$", "", text) == str(value).removesuffix(".0")

@@ -1,0 +1,112 @@
+"""Calls as MCP results. Whatever Callgate itself has to say is text, written for a model to act on."""
+
+from typing import Any
+
+from callgate.api.answers import edit_of, pending_answer, shown_result
+from callgate.api.mcp.protocol import Message, RpcCode, RpcFailure, missing_capability
+from callgate.domain.call import Call
+from callgate.domain.distilling import WHOLE, View
+from callgate.domain.errors import Code, Failure, Reach
+from callgate.domain.jsontext import JsonObject, encode
+from callgate.domain.limits import SECOND
+from callgate.domain.tool_results import of_text, of_value
+from callgate.services import catalog
+
+_PENDING = {
+    "pending_approval": "is waiting for a person's approval, and will run by itself once approved",
+    "pending_connection": "is waiting for the user to connect an account, and will then run by itself",
+    "queued": "is queued",
+    "running": "is still running",
+    "cancelling": "is being cancelled",
+}
+
+
+def pending_text(status: str, call_id: str, connect_url: str | None = None) -> str:
+    link = f" Show the user this link: {connect_url}" if connect_url else ""
+    return f"The call is pending: it {_PENDING[status]}. Its call_id is {call_id}.{link}"
+
+
+def pending(status: str, call_id: str, **details: str | None) -> JsonObject:
+    """Text alone and `isError`: the one shape that every client accepts from a tool with an outputSchema."""
+    advice = f'This is not a failure. Use the tool call_status with {{"call_id": "{call_id}"}} to get its result.'
+    result = of_text(f"{pending_text(status, call_id, details.get('connect_url'))}\n{advice}", is_error=True)
+    facts = {"status": status, "call_id": call_id, **details}
+    return result | {"_meta": {f"callgate/{name}": value for name, value in facts.items() if value}}
+
+
+def failed(message: Message, failure: Failure, *, is_retryable: bool) -> JsonObject:
+    advice = ""
+    if failure.reach is Reach.UNKNOWN and not is_retryable:
+        advice = " Do not call it again: check whether it took effect, or tell the user."
+    elif failure.code is Code.CONNECTION_REQUIRED:
+        advice = (
+            f' Use the tool manage_connections with {{"action": "connect", "connectors": ["{failure.connector}"]}}.'
+        )
+    elif failure.retry_at is not None:
+        advice = f" Try again in {max(1, -((message.request.backend.now() - failure.retry_at) // SECOND))} s."
+    facts = {"code": failure.code, "retryable": is_retryable, "upstream_execution_state": failure.reach}
+    return of_text(f"{failure.code}: {failure.message}{advice}", is_error=True) | {"_meta": {"callgate/error": facts}}
+
+
+def of_call(message: Message, call: Call, view: View) -> JsonObject:
+    """Raises the error that the upstream itself has answered with."""
+    if call.outcome is None:
+        told = pending_answer(message.request, call)
+        return pending(told.status, call.id, approval_id=told.approval_id, connect_url=told.connect_url)
+    if call.failure and call.outcome.result is None:
+        _raise_upstreams_error(message, call, call.failure)
+        is_retryable = call.failure.is_retryable(keyed=False, idempotent_tool=call.idempotent_tool)
+        result = failed(message, call.failure, is_retryable=is_retryable)
+    else:
+        result = _tools_answer(message, call, view)
+    meta = result["_meta"] if isinstance(result.get("_meta"), dict) else {}
+    result |= {"_meta": meta | {"callgate/call_id": call.id}}
+    if (edit := edit_of(message.request.backend, call)) and "content" in result:
+        notice = (
+            f"{edit.operator} changed the arguments before approving, to {encode(edit.modified_args).decode()}."
+            " That was deliberate: do not repeat the call with the original ones."
+        )
+        result["content"] = [*result["content"], *of_text(notice)["content"]]
+        result["_meta"]["callgate/edited_by"] = edit.operator
+    return result
+
+
+def _raise_upstreams_error(message: Message, call: Call, failure: Failure) -> None:
+    if (error := failure.rpc_error) is None:
+        return
+    if error.code == RpcCode.MISSING_CAPABILITY and error.missing_capabilities and message.is_modern:
+        raise missing_capability(failure.message, error.missing_capabilities)
+    # Other codes of the protocol's own would be taken as being about the request to us.
+    is_passed_on = error.code == RpcCode.INVALID_PARAMS or not -32768 <= error.code <= -32000
+    code = error.code if is_passed_on else RpcCode.INTERNAL_ERROR
+    raise RpcFailure(code, failure.message, {"call_id": call.id, "upstream_execution_state": failure.reach})
+
+
+def _tools_answer(message: Message, call: Call, view: View) -> JsonObject:
+    asks_for_input = call.outcome is not None and call.outcome.asks_for_input
+    if asks_for_input and not message.is_modern:
+        return of_text("The tool asks for more input, which only a client of MCP 2026-07-28 can give.", is_error=True)
+    shown = shown_result(message.request.backend, call, WHOLE if asks_for_input else view, message.room)
+    data: Any = shown["data"]
+    if "data_url" in shown:
+        return _in_place_of_result(message, call, f"The result is too large to show. Download it: {shown['data_url']}")
+    if call.outcome and call.outcome.result is None:
+        return _in_place_of_result(message, call, "An admin found that the call succeeded. Its result is lost.")
+    if view.parameters and not asks_for_input:
+        said = [of_value(data)["content"][0]["text"], *(shown["distilled"] or [])]
+        return _in_place_of_result(message, call, "\n".join(said))
+    result: JsonObject = data
+    if not message.is_modern:
+        result.pop("resultType", None)
+        if not isinstance(result.get("structuredContent"), dict):
+            result.pop("structuredContent", None)
+    return result
+
+
+def _in_place_of_result(message: Message, call: Call, text: str) -> JsonObject:
+    """A client refuses the success of a tool with an outputSchema unless it has structured content."""
+    entry = catalog.directory_of(message.request.backend, call.origin.caller).with_id(call.target.id)
+    is_checked = entry is not None and "outputSchema" in entry.tool.definition and not message.is_search_mode
+    if is_checked and not call.failure:
+        return of_text(f"The call succeeded, so do not repeat it. {text}", is_error=True)
+    return of_text(text, is_error=call.failure is not None)

@@ -1,0 +1,87 @@
+"""The Tasks extension. A task's id is that of its first call."""
+
+from typing import Any
+
+from pydantic import BaseModel, Field
+
+from callgate.api.answers import pending_answer
+from callgate.api.mcp import results
+from callgate.api.mcp.asking import meta_of
+from callgate.api.mcp.protocol import Message, RpcFailure
+from callgate.api.request import checked
+from callgate.domain.call import Call, Label
+from callgate.domain.distilling import View
+from callgate.domain.errors import Code
+from callgate.domain.jsontext import JsonObject
+from callgate.domain.limits import CALL_RETENTION, SECOND
+from callgate.domain.record import timestamp
+from callgate.services.tasks import Task
+
+
+class _Params(BaseModel):
+    task_id: Label = Field(alias="taskId")
+    input_responses: dict[str, Any] = Field({}, alias="inputResponses")
+
+
+def created(message: Message, call: Call) -> JsonObject:
+    return {"resultType": "task", **_about(call, call), **_working(message, call)}
+
+
+def get(message: Message) -> JsonObject:
+    task, _ = _find(message)
+    task.go_on()
+    return _about(task.first, task.latest) | _standing(message, task)
+
+
+def update(message: Message) -> JsonObject:
+    task, params = _find(message)
+    task.give_input(params.input_responses)
+    task.go_on()
+    return {}
+
+
+def cancel(message: Message) -> JsonObject:
+    _find(message)[0].cancel()
+    return {}
+
+
+def _find(message: Message) -> tuple[Task, _Params]:
+    message.require_tasks(message.method)
+    params, request = checked(_Params, message.params, "params."), message.request
+    return Task(request.backend, request.origin(meta_of(message).context).caller, params.task_id), params
+
+
+def _about(first: Call, latest: Call) -> JsonObject:
+    return {
+        "taskId": first.id,
+        "createdAt": timestamp(first.created_at),
+        "lastUpdatedAt": timestamp(latest.updated_at),
+        "ttlMs": CALL_RETENTION,
+        "pollIntervalMs": 2 * SECOND if latest.has_waited else SECOND // 2,
+    }
+
+
+def _working(message: Message, call: Call) -> JsonObject:
+    told = pending_answer(message.request, call)
+    return {"status": "working", "statusMessage": results.pending_text(told.status, call.id, told.connect_url)}
+
+
+def _standing(message: Message, task: Task) -> JsonObject:
+    call = task.latest
+    if not call.is_over:
+        return _working(message, call)
+    if (failure := call.sequel.failure or call.failure) and failure.code is Code.OPERATION_CANCELLED:
+        return {"status": "cancelled", "statusMessage": failure.message}
+    if task.awaits_input:
+        requests = task.open_requests()
+        return {"status": "input_required", "inputRequests": requests} if requests else {"status": "working"}
+    try:
+        # What Callgate refuses is a result, like a tool's own error, so that the model reads why.
+        result = (
+            results.failed(message, call.sequel.failure, is_retryable=False)
+            if call.sequel.failure
+            else results.of_call(message, call, View.model_validate(call.client.view))
+        )
+    except RpcFailure as error:
+        return {"status": "failed", "statusMessage": error.error["message"], "error": error.error}
+    return {"status": "completed", "result": {"resultType": "complete", **result}}

@@ -1,0 +1,54 @@
+"""Invoking a Lambda function that may have an effect, and so at most once."""
+
+from botocore.exceptions import BotoCoreError, ClientError, ConnectTimeoutError, EndpointConnectionError
+
+from callgate.aws.clients import Clients, error_code
+
+_MAX_SECS = 900
+# Lambda gives a 502 for what keeps it from starting a function, and only these for what may come later.
+_MAY_HAVE_RUN = {"ServiceException", "EFSIOException"}
+
+
+class InvokeFailed(Exception):
+    def __init__(self, reason: str, *, may_have_run: bool) -> None:
+        super().__init__(reason)
+        self.may_have_run = may_have_run
+
+
+class FunctionRaised(Exception):
+    """The function threw, crashed or ran out of time."""
+
+    def __init__(self, report: bytes) -> None:
+        self.report = report
+
+
+class Invoker:
+    def __init__(self, clients: Clients, arn: str) -> None:
+        self._client = clients.invoker(arn.split(":")[3], _MAX_SECS)
+        self._arn = arn
+
+    def invoke(self, event: bytes, tenant_id: str | None = None) -> bytes:
+        """Invocations with different `tenant_id`s never share an instance."""
+        isolation = {"TenantId": tenant_id} if tenant_id else {}
+        try:
+            answer = self._client.invoke(FunctionName=self._arn, Payload=event, **isolation)
+            payload: bytes = answer["Payload"].read()
+        except (EndpointConnectionError, ConnectTimeoutError):
+            raise InvokeFailed("the connection to Lambda failed", may_have_run=False) from None
+        except ClientError as error:
+            code = error_code(error)
+            is_refusal = code.endswith("Exception") and code not in _MAY_HAVE_RUN
+            raise InvokeFailed(f"Lambda answered {code}", may_have_run=not is_refusal) from None
+        except BotoCoreError:
+            raise InvokeFailed("the connection to Lambda was lost", may_have_run=True) from None
+        if "FunctionError" in answer:
+            raise FunctionRaised(payload)
+        return payload
+
+
+class Functions:
+    def __init__(self, clients: Clients) -> None:
+        self._clients = clients
+
+    def __getitem__(self, arn: str) -> Invoker:
+        return Invoker(self._clients, arn)

@@ -1,0 +1,41 @@
+"""MCP tool results, made from what is not one."""
+
+import base64
+import json
+from typing import Any
+
+from callgate.domain.jsontext import JsonObject, encode, nesting
+from callgate.domain.limits import MAX_NESTING
+
+_TEXT_TYPES = ("text/", "json", "xml", "yaml", "javascript", "urlencoded")
+
+
+def of_text(text: str, *, is_error: bool = False) -> JsonObject:
+    return {"content": [{"type": "text", "text": text}], **({"isError": True} if is_error else {})}
+
+
+def of_value(value: Any) -> JsonObject:
+    if isinstance(value, str):
+        return of_text(value)
+    return of_text(encode(value).decode()) | ({"structuredContent": value} if isinstance(value, dict) else {})
+
+
+def parsed(text: str) -> Any:
+    """The JSON that an upstream has sent, or its text if that could not be stored as JSON."""
+    try:
+        value = json.loads(text)
+        encode(value)
+    except (ValueError, RecursionError):
+        return text
+    return value if nesting(value) <= MAX_NESTING else text
+
+
+def of_body(body: bytes, media_type: str, charset: str) -> JsonObject:
+    if not body or not media_type or any(each in media_type for each in _TEXT_TYPES):
+        text = body.decode(charset, errors="replace").removeprefix("\ufeff")
+        value = parsed(text) if "json" in media_type else None
+        return of_text(text) | ({"structuredContent": value} if isinstance(value, dict) else {})
+    data, kind = base64.b64encode(body).decode(), media_type.partition("/")[0]
+    if kind in ("image", "audio"):
+        return {"content": [{"type": kind, "data": data, "mimeType": media_type}]}
+    return {"content": [{"type": "resource", "resource": {"uri": "http:body", "mimeType": media_type, "blob": data}}]}

@@ -1,0 +1,30 @@
+"""Putting a library's error into words."""
+
+import ssl
+
+import httpx2
+from mcp.shared.exceptions import ConnectionClosedError, MCPError
+from pydantic import ValidationError
+
+
+def describe(error: BaseException, status: int | None) -> str:
+    """An error in words that quote no URL and no header, since either may hold a credential."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if isinstance(error, TimeoutError):
+        return "it did not answer in time"
+    if isinstance(error, ConnectionClosedError | httpx2.TransportError):
+        cause: BaseException | None = error
+        while cause is not None and not isinstance(cause, ssl.SSLError):
+            cause = cause.__cause__ or cause.__context__
+        if cause is not None:
+            return f"TLS failed ({cause.reason})"
+        never_connected = any(isinstance(each, httpx2.ConnectError) for each in (error, error.__cause__))
+        return "the connection failed" if never_connected else "the connection was lost"
+    if status is not None and 300 <= status < 400:
+        return f"it redirects elsewhere (HTTP {status})"
+    if isinstance(error, MCPError) and not error.message.startswith("Failed to parse"):
+        return error.message + (f" (HTTP {status})" if status and status >= 400 else "")
+    if isinstance(error, MCPError | ValidationError):
+        return "its answer is not valid MCP"
+    return type(error).__name__

@@ -1,0 +1,110 @@
+"""Calling an operation of an HTTP API. There is no client, so no cookie is kept and no redirect is followed."""
+
+import base64
+from dataclasses import dataclass
+from functools import partial
+
+import anyio
+import httpx2
+
+from callgate.domain import tool_results
+from callgate.domain.breaker import Health
+from callgate.domain.http_operation import HttpRequest
+from callgate.domain.jsontext import JsonObject
+from callgate.domain.limits import MAX_RESULT_BYTES
+from callgate.upstreams.describing import describe
+from callgate.upstreams.line import Endpoint, IsCancelled, ToolCall
+from callgate.upstreams.loop import Loop
+from callgate.upstreams.outcomes import no_result, timed_out, too_large, unreachable
+from callgate.upstreams.wire import Exchange, Wire
+
+# No compression, so that the cap on the wire is a cap on memory.
+_HEADERS = {"Accept": "application/json, */*;q=0.5", "Accept-Encoding": "identity", "User-Agent": "callgate"}
+
+
+@dataclass(frozen=True)
+class ApiLine:
+    loop: Loop
+    wire: Wire
+    endpoint: Endpoint
+
+    def call(self, call: ToolCall, is_cancelled: IsCancelled) -> JsonObject:
+        if call.tool.operation is None:
+            raise unreachable(
+                self.endpoint.server, "its catalog is still that of another kind of server", Health.UNTOLD
+            )
+        request = self._request(call.tool.operation.request(call.args))
+        return self.loop.call(partial(self._send, call, request), is_cancelled)
+
+    def _request(self, wanted: HttpRequest) -> httpx2.Request:
+        base = httpx2.URL(self.endpoint.url)
+        path = base.raw_path.partition(b"?")[0].rstrip(b"/") + wanted.path.encode()
+        query = b"&".join(filter(None, [base.query, wanted.query.encode()]))
+        url = base.copy_with(raw_path=path + b"?" + query if query else path, username=None, password=None)
+        headers = httpx2.Headers(_HEADERS | wanted.headers)
+        if base.userinfo:
+            headers["Authorization"] = "Basic " + base64.b64encode(f"{base.username}:{base.password}".encode()).decode()
+        headers.update(self.endpoint.headers)
+        return httpx2.Request(wanted.method, url, headers=headers, content=wanted.content)
+
+    async def _send(
+        self, call: ToolCall, request: httpx2.Request, exchange: Exchange, scope: anyio.CancelScope
+    ) -> JsonObject | None:
+        server = self.endpoint.server
+        exchange.headers = {"Idempotency-Key": call.call_id, "traceparent": call.traceparent}
+        self.wire.exchange = exchange
+        try:
+            with scope, anyio.move_on_after(call.timeout_ms / 1000):
+                response = await self.wire.send(request, is_call=True)
+                return self._result(response, await _body_of(response))
+        except httpx2.HTTPError as error:
+            failure = no_result if exchange.sent else unreachable
+            raise failure(server, describe(error, None)) from None
+        finally:
+            self.wire.exchange = None
+        if scope.cancel_called:
+            return None
+        raise timed_out(server, call.timeout_ms, was_sent=exchange.sent)
+
+    def _result(self, response: httpx2.Response, body: bytes) -> JsonObject:
+        server, status = self.endpoint.server, response.status_code
+        if status >= 500:
+            raise no_result(server, f"it answered HTTP {status}")
+        if 300 <= status < 400 and status != 304:
+            raise no_result(server, f"it redirects elsewhere (HTTP {status})", Health.UNTOLD)
+        media_type = response.headers.get("content-type", "").partition(";")[0].strip().lower()
+        result = tool_results.of_body(body, media_type, response.encoding or "utf-8")
+        said = tool_results.of_text(f"HTTP {status} {response.reason_phrase}".strip())["content"]
+        result |= {"content": result["content"] if body else said, "_meta": {"callgate/http_status": status}}
+        if status < 400:
+            return result
+        result |= {"content": said + result["content"] * bool(body), "isError": True}
+        if status == 401 and self.endpoint.account:
+            failure = no_result(server, "it answered HTTP 401", Health.UNTOLD)
+            failure.is_unauthorized, failure.result = True, result
+            raise failure
+        return result
+
+
+async def _body_of(response: httpx2.Response) -> bytes:
+    body = bytearray()
+    try:
+        async for chunk in response.aiter_bytes():
+            body += chunk
+            if len(body) > MAX_RESULT_BYTES:
+                raise too_large()
+    finally:
+        with anyio.CancelScope(shield=True):
+            await response.aclose()
+    return bytes(body)
+
+
+class HttpApis:
+    def __init__(self, loop: Loop) -> None:
+        self._loop = loop
+        self._wires: dict[object, Wire] = {}
+
+    def line(self, endpoint: Endpoint) -> ApiLine:
+        if (tls := self._loop.tls_for(endpoint.url)) not in self._wires:
+            self._wires[tls] = Wire(tls)
+        return ApiLine(self._loop, self._wires[tls], endpoint)

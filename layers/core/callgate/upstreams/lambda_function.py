@@ -1,0 +1,73 @@
+"""Tools that are Lambda functions."""
+
+import time
+from collections.abc import Callable
+from concurrent import futures
+from dataclasses import dataclass, field
+from threading import Thread
+from typing import Any
+
+from callgate.aws.functions import FunctionRaised, InvokeFailed, Invoker
+from callgate.domain import tool_results
+from callgate.domain.errors import Reach
+from callgate.domain.jsontext import JsonObject, encode
+from callgate.upstreams.line import IsCancelled, ToolCall
+from callgate.upstreams.outcomes import Cancelled, no_result, timed_out, unreachable
+
+_CANCEL_POLL_SECS = 0.1
+
+
+@dataclass(frozen=True)
+class LambdaLine:
+    server: str
+    function: Invoker
+    access_token: str | None = field(repr=False)
+
+    def call(self, call: ToolCall, is_cancelled: IsCancelled) -> JsonObject:
+        event = {
+            "tool": call.tool.name,
+            "arguments": call.args,
+            "call_id": call.call_id,
+            "traceparent": call.traceparent,
+            **({"access_token": self.access_token} if self.access_token else {}),
+        }
+        answer = await_answer(self.server, lambda: self.function.invoke(encode(event)), call.timeout_ms, is_cancelled)
+        value = tool_results.parsed(answer.decode(errors="replace"))
+        return value if _is_a_tool_result(value) else tool_results.of_value(value)
+
+
+def _is_a_tool_result(value: Any) -> bool:
+    if not isinstance(value, dict) or not isinstance(value.get("content"), list):
+        return False
+    is_block = (
+        isinstance(each, dict) and "type" in each and (each["type"] != "text" or isinstance(each.get("text"), str))
+        for each in value["content"]
+    )
+    return value.keys() <= {"content", "structuredContent", "isError", "_meta"} and all(is_block)
+
+
+def await_answer(server: str, invoke: Callable[[], bytes], timeout_ms: int, is_cancelled: IsCancelled) -> bytes:
+    """An invocation cannot be stopped. When time is up or the call is cancelled, it is left to itself."""
+    answer: futures.Future[bytes] = futures.Future()
+
+    def work() -> None:
+        try:
+            answer.set_result(invoke())
+        except BaseException as error:  # noqa: BLE001  (raised again by the waiting thread)
+            answer.set_exception(error)
+
+    Thread(target=work, daemon=True).start()
+    give_up_at = time.monotonic() + timeout_ms / 1000
+    while not futures.wait([answer], timeout=_CANCEL_POLL_SECS).done:
+        if is_cancelled():
+            raise Cancelled(Reach.UNKNOWN)
+        if time.monotonic() >= give_up_at:
+            raise timed_out(server, timeout_ms)
+    try:
+        return answer.result()
+    except InvokeFailed as error:
+        raise (no_result if error.may_have_run else unreachable)(server, str(error)) from None
+    except FunctionRaised as error:
+        report = tool_results.parsed(error.report.decode(errors="replace"))
+        said = [str(report[key]) for key in ("errorType", "errorMessage") if isinstance(report, dict) and key in report]
+        raise no_result(server, ": ".join(["the function failed", *said])) from None

@@ -1,0 +1,55 @@
+"""An MCP server of revision 2026-07-28 without the SDK, which would refuse to send some of what tests need."""
+
+import json
+
+from tests.support.loopback import LoopbackServer
+
+CACHE = {"ttlMs": 0, "cacheScope": "private"}
+
+
+class RpcError(Exception):
+    pass
+
+
+class Scripted(LoopbackServer):
+    """`tools` maps each name to a function from the request's params to its result."""
+
+    def __init__(self, tools, definitions=None):
+        super().__init__()
+        self.url += "/mcp"
+        self.tools, self.runs = tools, []
+        self.definitions = definitions or {}
+        self.list_tools = self._one_page
+
+    def _one_page(self, cursor):
+        plain = {"description": "A tool.", "inputSchema": {"type": "object"}}
+        return {"tools": [{"name": name, **plain, **self.definitions.get(name, {})} for name in self.tools]}
+
+    def answer(self, path, headers, body):
+        request = json.loads(body)
+        try:
+            outcome = {"result": {"resultType": "complete", **self._result(request["method"], request["params"])}}
+        except RpcError as error:
+            outcome = {"error": dict(zip(("code", "message", "data"), error.args, strict=False))}
+        return {"jsonrpc": "2.0", "id": request.get("id"), **outcome}
+
+    def _result(self, method, params):
+        if method == "server/discover":
+            return {"supportedVersions": ["2026-07-28"], "capabilities": {"tools": {}}, **CACHE}
+        if method == "tools/list":
+            return self.list_tools(params.get("cursor")) | CACHE
+        self.runs.append(params)
+        return self.tools[params["name"]](params)
+
+
+def says(text, **more):
+    return {"content": [{"type": "text", "text": text}], **more}
+
+
+def form(field):
+    schema = {"type": "object", "properties": {field: {"type": "string"}}}
+    return {"method": "elicitation/create", "params": {"message": f"Your {field}?", "requestedSchema": schema}}
+
+
+def asks(state=None, **requests):
+    return {"resultType": "input_required", "inputRequests": requests, **({"requestState": state} if state else {})}

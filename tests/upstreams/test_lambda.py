@@ -1,0 +1,71 @@
+import pytest
+
+from tests.support.people import configuration, error_of
+
+ARN = "arn:aws:lambda:us-east-1:123456789012:function:{}"
+CODE = """
+import pathlib, time
+from callgate_cli.local.runtime import InvocationFailed
+
+def handler(event, context):
+    with pathlib.Path(__file__).with_name("runs").open("a") as runs:
+        print(event["call_id"], file=runs)
+    time.sleep(event["arguments"].get("secs", 0))
+    if event["arguments"].get("crash"):
+        raise InvocationFailed("out of memory")
+    if event["arguments"].get("hang up"):
+        raise ConnectionResetError  # in the emulator's thread, which then drops the connection
+    return event["arguments"].get("answer", event)
+"""
+
+
+@pytest.fixture
+def serve(rig, upstream, tmp_path):
+    (tmp_path / "ops.py").write_text(CODE)
+    rig.add_function("ops", tmp_path / "ops.py")
+
+    def serve(name="ops", **settings):
+        tools = [{"name": "restart", "inputSchema": {"properties": {"secs": {"type": "number"}}}}]
+        rig.apply(
+            configuration(
+                upstream, lambdaServers={"ops": {"functionArn": ARN.format(name), "tools": tools, **settings}}
+            )
+        )
+
+    return serve
+
+
+def test_a_function_answers_with_any_json_or_with_a_tool_result(rig, serve):
+    serve()
+    answer = rig.call("ops.restart", {"host": "a"}).json()
+    own_error = {"content": [{"type": "text", "text": "No such host."}], "isError": True}
+
+    assert (
+        answer["data"]["structuredContent"].items()
+        >= {"tool": "restart", "arguments": {"host": "a"}, "call_id": answer["call_id"]}.items()
+    )
+    assert error_of(rig.call("ops.restart", {"answer": own_error})) == (200, "TOOL_ERROR", "completed")
+    assert rig.call("ops.restart", {"answer": {"content": [1]}}).json()["data"]["structuredContent"] == {"content": [1]}
+    assert error_of(rig.call("ops.restart", {"secs": "soon"}))[1] == "INVALID_ARGS"
+
+
+def test_a_crash_a_stall_and_a_lost_answer_are_unknown_run_once_and_open_the_breaker(rig, serve, tmp_path):
+    serve(timeoutMs=1000)
+    crashed, stalled = rig.call("ops.restart", {"crash": True}), rig.call("ops.restart", {"secs": 3})
+    lost = rig.call("ops.restart", {"hang up": True})
+
+    assert [error_of(each)[1:] for each in (crashed, stalled, lost, rig.call("ops.restart"))] == [
+        ("UPSTREAM_ERROR", "unknown"),
+        ("UPSTREAM_TIMEOUT", "unknown"),
+        ("UPSTREAM_ERROR", "unknown"),
+        ("CIRCUIT_OPEN", "not_started"),
+    ]
+    rig.recover()
+    assert (tmp_path / "runs").read_text().split() == [each.json()["call_id"] for each in (crashed, stalled, lost)]
+
+
+def test_a_function_that_does_not_exist_is_not_started(rig, serve):
+    serve("missing")
+
+    assert error_of(refused := rig.call("ops.restart")) == (503, "SERVER_UNREACHABLE", "not_started")
+    assert "ResourceNotFoundException" in refused.text

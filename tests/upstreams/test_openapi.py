@@ -1,0 +1,77 @@
+import json
+import time
+
+import pytest
+
+from tests.support.loopback import LoopbackServer
+from tests.support.people import configuration, error_of
+from tests.support.upstream import closed_port
+
+REFUND = {
+    "operationId": "refund",
+    "parameters": [{"name": "notify", "in": "query", "schema": {"type": "boolean"}}],
+    "requestBody": {"content": {"application/json": {"schema": {"properties": {"amount": {"type": "number"}}}}}},
+}
+SPEC = {"openapi": "3.1.0", "paths": {"/orders/{id}/refund": {"post": REFUND}}}
+
+
+class Api(LoopbackServer):
+    def answer(self, path, headers, body):
+        fields = json.loads(body or "{}")
+        time.sleep(fields.get("secs", 0))
+        return {"path": path, "body": fields, "headers": {name.lower(): each for name, each in headers.items()}}
+
+
+@pytest.fixture
+def serve(rig, upstream):
+    def serve(url, **settings):
+        server = {"spec": SPEC, "baseUrl": f"{url}/v2/?version=7", "headers": {"X-Key": "the-s3cret"}, **settings}
+        rig.apply(configuration(upstream, openapiServers={"shop": server}))
+
+    return serve
+
+
+@pytest.fixture
+def api(serve):
+    with Api() as api:
+        serve(api.url)
+        yield api
+
+
+def test_an_operation_is_a_tool(rig, api):
+    answer = rig.call("shop.refund", {"id": "a/b?c", "notify": True, "amount": 5}).json()
+
+    seen = answer["data"]["structuredContent"]
+    assert (seen["path"], seen["body"]) == ("/v2/orders/a%2Fb%3Fc/refund?version=7&notify=true", {"amount": 5})
+    assert (seen["headers"]["idempotency-key"], seen["headers"]["x-key"]) == (answer["call_id"], "<redacted>")
+    assert error_of(rig.call("shop.refund", {"id": "../../admin"})) == (400, "INVALID_ARGS", "not_started")
+    assert "callgate/" not in rig.agent.get("/v1/capabilities/shop.refund").text
+    assert api.attempts == 1
+
+
+def test_each_answer_is_one_request_and_only_5xx_counts_against_the_server(rig, api):
+    moved = {"Location": f"{api.url}/elsewhere", "Set-Cookie": "session=anothers"}
+    api.outages = [(422, {}, {"why": "too late"}), (307, moved, ""), (503, {}, "")]
+
+    answers = [rig.call("shop.refund", {"id": "1"}) for _ in range(3)]
+
+    assert [error_of(each) for each in answers] == [
+        (200, "TOOL_ERROR", "completed"),
+        *[(502, "UPSTREAM_ERROR", "unknown")] * 2,
+    ]
+    assert "HTTP 422" in answers[0].json()["error"]["message"]
+    assert answers[0].json()["data"]["structuredContent"] == {"why": "too late"}
+    rig.recover()
+    assert api.attempts == 3
+    assert rig.admin.get("/v1/servers").json()["servers"][1]["breaker"]["consecutive_failures"] == 1
+    assert "cookie" not in rig.call("shop.refund", {"id": "1"}).json()["data"]["structuredContent"]["headers"]
+
+
+def test_a_stall_is_unknown_and_a_closed_port_is_not_started(rig, api, serve):
+    serve(api.url, timeoutMs=300)
+    assert error_of(rig.call("shop.refund", {"id": "1", "secs": 5})) == (504, "UPSTREAM_TIMEOUT", "unknown")
+
+    serve(f"http://127.0.0.1:{closed_port()}")
+    codes = [error_of(rig.call("shop.refund", {"id": "1"}))[1:] for _ in range(3)]
+
+    assert codes == [("SERVER_UNREACHABLE", "not_started")] * 2 + [("CIRCUIT_OPEN", "not_started")]
