@@ -12,6 +12,16 @@ Parameters:
     Description: >-
       Most agent requests served at once, so that waiting requests cannot take the capacity of the work that they wait
       for. 0 sets no cap, which an account with a low concurrency quota needs.
+  AuditLockDays:
+    Type: Number
+    Default: 400
+    MinValue: 1
+    Description: How long archived audit records and checkpoints cannot be deleted.
+  AuditLockMode:
+    Type: String
+    Default: GOVERNANCE
+    AllowedValues: [GOVERNANCE, COMPLIANCE]
+    Description: Under GOVERNANCE, an administrator with the right can lift the lock. Under COMPLIANCE, nobody can.
   StdioLayerArn:
     Type: String
     Default: ""
@@ -47,6 +57,8 @@ Globals:
         CALLGATE_BUCKET: !Ref Bucket
         CALLGATE_CREDENTIALS_KEY: !GetAtt CredentialsKey.Arn
         CALLGATE_DIGEST_SECRET: !Ref DigestSecret
+        CALLGATE_ARCHIVE_BUCKET: !Ref AuditArchive
+        CALLGATE_SIGNING_KEY: !GetAtt SigningKey.Arn
 
 Resources:
   # ---------------------------------------------------------------- functions
@@ -197,32 +209,40 @@ Resources:
     Type: AWS::Serverless::Function
     Properties:
       CodeUri: functions/console
+      Environment: {Variables: {CALLGATE_CHECKPOINTER: !GetAtt Checkpointer.Arn}}
+      # Each event adds to the function's resource policy, which holds 20 KB. Hence the greedy paths.
       Events:
         ListCalls: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /v1/calls}}
         Resolve: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/v1/calls/{call_id}/resolve"}}
-        Suspend: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: /v1/suspensions}}
-        ListSuspensions: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /v1/suspensions}}
+        Suspensions: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: ANY, Path: /v1/suspensions}}
         Lift: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: DELETE, Path: "/v1/suspensions/{suspension_id}"}}
         ListServers: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /v1/servers}}
-        ResetBreaker: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/v1/servers/{server_id}/reset"}}
-        RefreshCatalog: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/v1/servers/{server_id}/refresh"}}
+        OneServer: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/v1/servers/{proxy+}"}}
         ListChanges: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /v1/tools/changes}}
         AcceptChanges: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: /v1/tools/accept}}
         ListAccounts: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /v1/accounts}}
         Disconnect: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: DELETE, Path: "/v1/accounts/{account_id}"}}
         Offboard: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: /v1/offboard}}
-        LandingPage: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: "/connect/links/{token}"}}
-        FollowLink: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: POST, Path: "/connect/links/{token}"}}
-        OAuthReturn: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /connect/callback}}
-        DiscoveredReturn: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: "/connect/callback/{connector}"}}
-        ListEvents: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /v1/audit/events}}
-        GetEvent: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: "/v1/audit/events/{event_id}"}}
+        AuditLog: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: ANY, Path: "/v1/audit/{proxy+}"}}
+        Connect: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: ANY, Path: "/connect/{proxy+}"}}
+        Home: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /console}}
+        Pages: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: ANY, Path: "/console/{proxy+}"}}
       Policies:
         - !Ref ReadConfigPolicy
         - !Ref ChangeCallsPolicy
         - !Ref ChangeConnectionsPolicy
         - !Ref ReadSecretsPolicy
+        - !Ref AdmitPolicy
+        - !Ref ReadCheckpointsPolicy
         - Statement:
+            - {Effect: Allow, Action: [dynamodb:GetItem, dynamodb:PutItem], Resource: !GetAtt Sessions.Arn}
+            - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: !GetAtt StagingBuffer.Arn}
+            - Effect: Allow
+              Action: dynamodb:Query
+              Resource:
+                - !Sub "${ToolRequests.Arn}/index/by_approval"
+                - !Sub "${ToolRequests.Arn}/index/by_session"
+                - !Sub "${StagingBuffer.Arn}/index/by_session"
             - Effect: Allow
               Action: kms:Encrypt
               Resource: !GetAtt CredentialsKey.Arn
@@ -240,7 +260,8 @@ Resources:
             - {Effect: Allow, Action: dynamodb:Query, Resource: !Sub "${ToolRequests.Arn}/index/by_state"}
             - Effect: Allow
               Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query]
-              Resource: [!GetAtt Audit.Arn, !Sub "${Audit.Arn}/index/by_chain"]
+              Resource: [!GetAtt Audit.Arn, !Sub "${Audit.Arn}/index/*"]
+            - {Effect: Allow, Action: lambda:InvokeFunction, Resource: !GetAtt Checkpointer.Arn}
 
   Relay:
     Type: AWS::Serverless::Function
@@ -310,13 +331,30 @@ Resources:
             - Effect: Allow
               Action: [dynamodb:GetItem, dynamodb:PutItem]
               Resource:
-                [!GetAtt Audit.Arn, !GetAtt ToolRequests.Arn, !GetAtt Breakers.Arn, !GetAtt Tools.Arn, !GetAtt Connections.Arn]
+                [!GetAtt ToolRequests.Arn, !GetAtt Breakers.Arn, !GetAtt Tools.Arn, !GetAtt Connections.Arn]
+            - {Effect: Allow, Action: [dynamodb:Query, dynamodb:PutItem], Resource: !GetAtt Audit.Arn}
             - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/payloads/*"}
+
+  Checkpointer:
+    Type: AWS::Serverless::Function
+    Properties:
+      CodeUri: functions/checkpointer
+      MemorySize: 1769  # a whole core, for hashing
+      Timeout: 300
+      Events:
+        EveryFiveMinutes: {Type: Schedule, Properties: {Schedule: rate(5 minutes)}}
+      Policies:
+        - !Ref ReadCheckpointsPolicy
+        - Statement:
+            - {Effect: Allow, Action: dynamodb:Query, Resource: !GetAtt Audit.Arn}
+            - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${AuditArchive.Arn}/*"}
+            - {Effect: Allow, Action: kms:Sign, Resource: !GetAtt SigningKey.Arn}
 
   Notifier:
     Type: AWS::Serverless::Function
     Properties:
       CodeUri: functions/notifier
+      Environment: {Variables: {CALLGATE_URL: !Sub "https://${Api}.execute-api.${AWS::Region}.${AWS::URLSuffix}"}}
       Events:
         Notifications:
           Type: SQS
@@ -448,6 +486,18 @@ Resources:
           - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/payloads/*"}
           - {Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Ref DigestSecret}
           - {Effect: Allow, Action: [dynamodb:BatchGetItem, dynamodb:PutItem, dynamodb:UpdateItem], Resource: !GetAtt Breakers.Arn}
+
+  ReadCheckpointsPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Action: s3:ListBucketVersions, Resource: !GetAtt AuditArchive.Arn}
+          - Effect: Allow
+            Action: s3:GetObjectVersion
+            Resource: [!Sub "${AuditArchive.Arn}/checkpoints/*", !Sub "${AuditArchive.Arn}/excerpts/*"]
+          - {Effect: Allow, Action: kms:GetPublicKey, Resource: !GetAtt SigningKey.Arn}
 
   # ${secret:NAME} reaches only the secrets that are tagged for this stack.
   ReadSecretsPolicy:
@@ -685,10 +735,34 @@ Resources:
         - {AttributeName: pk, AttributeType: S}
         - {AttributeName: seq, AttributeType: "N"}
         - {AttributeName: chain_key, AttributeType: S}
+        - {AttributeName: trace_key, AttributeType: S}
+        - {AttributeName: actor_key, AttributeType: S}
+        - {AttributeName: type_key, AttributeType: S}
+        - {AttributeName: status_key, AttributeType: S}
+        - {AttributeName: capability_key, AttributeType: S}
+        - {AttributeName: server_key, AttributeType: S}
         - {AttributeName: position, AttributeType: S}
       GlobalSecondaryIndexes:
         - IndexName: by_chain
           KeySchema: [{AttributeName: chain_key, KeyType: HASH}, {AttributeName: position, KeyType: RANGE}]
+          Projection: {ProjectionType: ALL}
+        - IndexName: by_trace
+          KeySchema: [{AttributeName: trace_key, KeyType: HASH}, {AttributeName: position, KeyType: RANGE}]
+          Projection: {ProjectionType: ALL}
+        - IndexName: by_actor
+          KeySchema: [{AttributeName: actor_key, KeyType: HASH}, {AttributeName: position, KeyType: RANGE}]
+          Projection: {ProjectionType: ALL}
+        - IndexName: by_type
+          KeySchema: [{AttributeName: type_key, KeyType: HASH}, {AttributeName: position, KeyType: RANGE}]
+          Projection: {ProjectionType: ALL}
+        - IndexName: by_status
+          KeySchema: [{AttributeName: status_key, KeyType: HASH}, {AttributeName: position, KeyType: RANGE}]
+          Projection: {ProjectionType: ALL}
+        - IndexName: by_capability
+          KeySchema: [{AttributeName: capability_key, KeyType: HASH}, {AttributeName: position, KeyType: RANGE}]
+          Projection: {ProjectionType: ALL}
+        - IndexName: by_server
+          KeySchema: [{AttributeName: server_key, KeyType: HASH}, {AttributeName: position, KeyType: RANGE}]
           Projection: {ProjectionType: ALL}
       PointInTimeRecoverySpecification: {PointInTimeRecoveryEnabled: true}
 
@@ -703,6 +777,28 @@ Resources:
         Rules:
           # The longest that a batch can take, plus the longest that a key can then replay it.
           - {Id: payloads, Status: Enabled, Prefix: payloads/, ExpirationInDays: 155}
+
+  AuditArchive:
+    Type: AWS::S3::Bucket
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      PublicAccessBlockConfiguration:
+        {BlockPublicAcls: true, BlockPublicPolicy: true, IgnorePublicAcls: true, RestrictPublicBuckets: true}
+      VersioningConfiguration: {Status: Enabled}
+      ObjectLockEnabled: true
+      ObjectLockConfiguration:
+        ObjectLockEnabled: Enabled
+        Rule: {DefaultRetention: {Mode: !Ref AuditLockMode, Days: !Ref AuditLockDays}}
+
+  SigningKey:
+    Type: AWS::KMS::Key
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      Description: Signs the checkpoints of Callgate's audit log.
+      KeySpec: ECC_NIST_P256
+      KeyUsage: SIGN_VERIFY
 
   CredentialsKey:
     Type: AWS::KMS::Key
@@ -723,3 +819,6 @@ Resources:
 Outputs:
   ApiUrl:
     Value: !Sub "https://${Api}.execute-api.${AWS::Region}.${AWS::URLSuffix}"
+  SettingsFrom:
+    Description: The function from whose environment `callgate config apply --stack` learns the stack's resources.
+    Value: !Ref Console

@@ -21,15 +21,21 @@ for _tag in ("timestamp", "value", "binary"):
     _AsJson.add_constructor(f"tag:yaml.org,2002:{_tag}", SafeConstructor.construct_yaml_str)
 
 
+def files_in(fields: dict[str, Any], folder: Path) -> dict[str, Path]:
+    """By the name of their server."""
+    servers = fields["openapiServers"] if isinstance(fields.get("openapiServers"), dict) else {}
+    specs = {name: each.get("spec") for name, each in servers.items() if isinstance(each, dict)}
+    return {name: folder / spec for name, spec in specs.items() if isinstance(spec, str)}
+
+
 def read_into(fields: dict[str, Any], folder: Path) -> Iterator[tuple[Place, str]]:
     """Put each description in place of its file's name, and tell of those that cannot be read."""
-    servers = fields.get("openapiServers")
-    for name, server in servers.items() if isinstance(servers, dict) else ():
-        if not isinstance(server, dict) or not isinstance(file := server.get("spec"), str):
-            continue
+    for name, path in files_in(fields, folder).items():
+        server = fields["openapiServers"][name]
+        file = server["spec"]
         place = ("openapiServers", name, "spec")
         try:
-            server["spec"] = _parse((folder / file).read_bytes())
+            server["spec"] = _parse(path.read_bytes())
         except OSError as error:
             hint = "; download it first, so that what is applied is what was reviewed" if "://" in file else ""
             yield place, f"cannot read {file}: {error.strerror}{hint}"

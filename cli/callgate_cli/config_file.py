@@ -13,8 +13,9 @@ from callgate.domain.config import Config
 from callgate.domain.identity import Role
 from callgate_cli import api_descriptions
 from callgate_cli.config_syntax import ConfigError, Document, Place
+from callgate_cli.patterns import KnownTools, unmatched
 
-__all__ = ["ConfigError", "load"]
+__all__ = ["ConfigError", "ConfigFile", "drop_foreign"]
 
 _ENV_REFERENCE = re.compile(r"\$\{env:([^}]*)\}")
 _FOREIGN_REFERENCE = re.compile(r"\$\{(?!env:|secret:)[^}]*\}")
@@ -25,6 +26,9 @@ _FOREIGN_IN_SERVER = {
     "alwaysAllow",
     "autoApprove",
     "description",
+    "dev",
+    "gallery",
+    "version",
     "name",
     "timeout",
     "transport",
@@ -41,24 +45,28 @@ _PLAINER = {
 }
 
 
-def load(file: Path, environment: Mapping[str, str]) -> tuple[Config, list[str]]:
-    """The configuration, and warnings about what was left out of it."""
-    document = Document(file)
-    if not isinstance(document.value, dict):
-        raise ConfigError(document.describe((), "expected a mapping with keys such as mcpServers and principals"))
-    warnings = [document.describe(*each) for each in _drop_foreign(document.value)]
-    problems: list[tuple[Place, str]] = []
-    fields = _expand(document.value, (), environment, problems)
-    if not problems:
-        problems = list(api_descriptions.read_into(fields, file.parent))
-    if not problems:
-        try:
-            config = Config.model_validate(fields)
-        except ValidationError as error:
-            problems = _explain(error, fields)
-        else:
-            return config, warnings + [document.describe(*each) for each in _doubts(config)]
-    raise ConfigError("\n".join(document.describe(*each) for each in problems))
+class ConfigFile:
+    """Raises `ConfigError`."""
+
+    def __init__(self, file: Path, environment: Mapping[str, str]) -> None:
+        self._document = document = Document(file)
+        if not isinstance(document.value, dict):
+            raise ConfigError(document.describe((), "expected a mapping with keys such as mcpServers and principals"))
+        self._dropped = drop_foreign(document.value)
+        problems: list[tuple[Place, str]] = []
+        fields = _expand(document.value, (), environment, problems)
+        self.files = [file, *api_descriptions.files_in(fields, file.parent).values()]
+        if not (problems := problems or list(api_descriptions.read_into(fields, file.parent))):
+            try:
+                self.config = Config.model_validate(fields)
+            except ValidationError as error:
+                problems = _explain(error, fields)
+        if problems:
+            raise ConfigError("\n".join(document.describe(*each) for each in problems))
+
+    def warnings(self, known_tools: KnownTools | None = None) -> list[str]:
+        doubts = [*self._dropped, *_doubts(self.config), *unmatched(self.config, known_tools or {})]
+        return [self._document.describe(*each) for each in doubts]
 
 
 def _doubts(config: Config) -> Iterator[tuple[Place, str]]:
@@ -72,7 +80,7 @@ def _doubts(config: Config) -> Iterator[tuple[Place, str]]:
                 yield ("principals", name, "roles", place), f"{role} grants nothing; did you mean {meant[0]}?"
 
 
-def _drop_foreign(fields: dict[str, Any]) -> list[tuple[Place, str]]:
+def drop_foreign(fields: dict[str, Any]) -> list[tuple[Place, str]]:
     if "servers" in fields and "mcpServers" not in fields:  # VS Code's name
         fields["mcpServers"] = fields.pop("servers")
     servers = fields["mcpServers"] if isinstance(fields.get("mcpServers"), dict) else {}

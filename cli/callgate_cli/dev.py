@@ -6,49 +6,106 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from callgate.domain.config import Config
 from callgate.domain.config_types import SECRET_REFERENCE
-from callgate_cli import bundle, config_file
+from callgate.domain.errors import Refusal
+from callgate_cli import bundle, output
+from callgate_cli.config_file import ConfigError, ConfigFile
 from callgate_cli.local import instances
 
+if TYPE_CHECKING:
+    from callgate_cli.local.stack import LocalStack
+
 _SHOP_START_SECS = 30
+_WATCH_SECS = 0.3
 
 
 class StartFailed(Exception):
     pass
 
 
-def serve(config: Config | None, port: int, secrets: dict[str, str], functions: dict[str, tuple[Path, str]]) -> None:
+def serve(file: Path | None, port: int, secrets: dict[str, str], functions: dict[str, tuple[Path, str]]) -> None:
+    shell = dict(os.environ)  # the emulator is about to replace AWS's variables
+    watched = _stamps([file] if file else [])
+    loaded = ConfigFile(file, shell) if file else None
     for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(stop, _interrupt_once)
     with suppress(KeyboardInterrupt), ExitStack() as cleanup:
         listener = cleanup.enter_context(_listen(port))
-        shop_port = cleanup.enter_context(_example_shop()) if config is None else None
+        shop_port = cleanup.enter_context(_example_shop()) if loaded is None else 0
         cleanup.enter_context(instances.preloaded_parent())
-        from callgate_cli.local.stack import LocalStack  # moto loads here while the parent loads on another core
+        # moto loads here while the parent loads on another core.
+        from callgate_cli.local.stack import LocalStack
+        from callgate_cli.stack_access import announced
 
-        if config is None:
-            _await_port(shop_port or 0)
-            config, _ = config_file.load(bundle.SHOP / "callgate.yaml", {"SHOP_PORT": str(shop_port)})
-        for name in sorted(_secrets_named_by(config) - secrets.keys()):
-            print(f"warning: ${{secret:{name}}} has no value; pass --secret {name}=VALUE", file=sys.stderr)
-        stack = cleanup.enter_context(LocalStack(listener, config, secrets, functions))
-        lines = [
-            f"Callgate is ready at {stack.url}",
-            f"AWS is emulated at {stack.aws_url}. All data is in memory, and is lost when this stops.",
-        ]
-        if shop_port:
-            lines.append("It serves the example shop. Send one of these keys as `Authorization: Bearer <key>`:")
-            lines += [
-                f"  {name:<12} {each.key:<18} {', '.join(each.roles)}" for name, each in config.principals.items()
-            ]
-        print("\n".join(lines), flush=True)
+        if loaded is None:
+            _await_port(shop_port)
+            loaded = ConfigFile(bundle.SHOP / "callgate.yaml", {"SHOP_PORT": str(shop_port)})
+        stack = cleanup.enter_context(LocalStack(listener, loaded.config, secrets, functions))
+        variables = cleanup.enter_context(announced(listener.getsockname()[1], stack.variables))
+        _warn(stack, loaded, secrets)
+        print(_greeting(stack, variables, loaded.config if shop_port else None), flush=True)
+        watched = _stamps(loaded.files) | watched
         while True:
-            time.sleep(3600)
+            time.sleep(_WATCH_SECS)
+            if file and (now := _stamps(watched)) != watched:
+                time.sleep(_WATCH_SECS)  # half a file can be a valid one, with the gates missing
+                if _stamps(watched) == now:
+                    watched = _stamps(_reload(stack, file, shell, secrets)) | now
+
+
+def _greeting(stack: "LocalStack", variables: Path, example: Config | None) -> str:
+    lines = [
+        f"Callgate is ready at {stack.url}",
+        f"AWS is emulated at {stack.aws_url}. All data is in memory, and is lost when this stops.",
+        f"MCP: {stack.url}/mcp   Console: {stack.url}/console   For sam local invoke: {variables}",
+    ]
+    if example:
+        lines.append("It serves the example shop. Send one of these keys as `Authorization: Bearer <key>`:")
+        lines += [f"  {name:<12} {each.key:<18} {', '.join(each.roles)}" for name, each in example.principals.items()]
+    return "\n".join(lines)
+
+
+def _stamps(files: Iterable[Path]) -> dict[Path, object]:
+    """What changes when a file is saved."""
+    stamps: dict[Path, object] = dict.fromkeys(files)
+    for file in stamps:
+        with suppress(OSError):
+            stamps[file] = file.stat().st_mtime_ns, file.stat().st_size
+    return stamps
+
+
+def _reload(stack: "LocalStack", file: Path, shell: dict[str, str], secrets: dict[str, str]) -> list[Path]:
+    """It gives the files that the configuration is made of."""
+    from callgate.aws.clients import AWS_ERRORS
+    from callgate.services import configuration
+
+    try:
+        loaded = ConfigFile(file, shell)
+        version = configuration.apply(stack.backend, loaded.config, operator="callgate dev")
+    except (ConfigError, Refusal, *AWS_ERRORS) as error:
+        output.note(f"{error}\n{file} was not reloaded. The last good configuration stays in force.")
+        return []
+    _warn(stack, loaded, secrets)
+    print(f"Reloaded {file} as version {version}.", flush=True)
+    return loaded.files
+
+
+def _warn(stack: "LocalStack", loaded: ConfigFile, secrets: dict[str, str]) -> None:
+    from callgate.services import catalog
+
+    unset = sorted(_secrets_named_by(loaded.config) - secrets.keys())
+    for warning in (
+        *(f"${{secret:{name}}} has no value; pass --secret {name}=VALUE" for name in unset),
+        *catalog.await_reading(stack.backend),
+        *loaded.warnings(catalog.known_tools(stack.backend)),
+    ):
+        output.note(f"warning: {warning}")
 
 
 def _interrupt_once(*_: object) -> None:

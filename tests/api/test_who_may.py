@@ -1,4 +1,4 @@
-"""Every route, with every role, with no credential, and from another tenant."""
+"""Every route, with every role, with no credential, and from another tenant. tests/console does so for pages."""
 
 import uuid
 
@@ -7,6 +7,7 @@ from callgate.api.surface import all_routes
 EVERYONE = [None, "agent", "other-agent", "approver", "auditor", "admin", "outsider"]
 CALL = {"capability_id": "bank.echo"}
 AGENTS = {"agent": 200, "other-agent": 200, "outsider": 200}
+AUDITORS = {"auditor": 200, "admin": 200, "outsider": 200}
 OWNER = {"other-agent": 404, "outsider": 404}
 SESSION = "/api/v1/sessions/{session_id}/tool-calls"
 IN_SESSION = {"other-agent": 403, "outsider": 404}  # each tenant has its own names for sessions
@@ -60,13 +61,17 @@ ALLOWED = {
     "POST /v1/servers/{server_id}/refresh": (None, {"admin": 200}),
     "GET /v1/tools/changes": (None, {"admin": 200}),
     "POST /v1/tools/accept": ({"changes": {"bank.echo": "stale"}}, {"admin": 409}),
-    "GET /v1/audit/events": (None, {"auditor": 200, "admin": 200, "outsider": 200}),
+    "GET /v1/audit/events": (None, AUDITORS),
+    "GET /v1/audit/export": (None, AUDITORS),
+    "GET /v1/audit/verify": (None, AUDITORS),
+    "POST /v1/audit/checkpoints": (None, AUDITORS),
+    "GET /v1/audit/public-key": (None, AUDITORS),
     "GET /v1/audit/events/{event_id}": (None, {"auditor": 200, "admin": 200, "outsider": 404}),
 }
 
 
 def test_the_table_has_every_route():
-    assert ALLOWED.keys() == {f"{route.method} {route.path}" for route in all_routes()}
+    assert ALLOWED.keys() == {f"{each.method} {each.path}" for each in all_routes() if "/console" not in each.path}
 
 
 class Ids(dict):

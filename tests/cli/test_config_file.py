@@ -3,7 +3,7 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from callgate_cli.config_file import ConfigError, load
+from callgate_cli.config_file import ConfigError, ConfigFile
 from callgate_cli.main import app
 
 FIELDS = {
@@ -31,7 +31,8 @@ def read(tmp_path, monkeypatch):
     def read(content):
         file = tmp_path.relative_to(tmp_path) / "file"
         file.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return load(file, {"KEY": "s3cret"})
+        loaded = ConfigFile(file, {"KEY": "s3cret"})
+        return loaded.config, loaded.warnings()
 
     return read
 

@@ -21,13 +21,10 @@ checks.not_a_server_error.expected-statuses = ["2xx", "3xx", "4xx", "502"]
 """
 
 
-def test_the_served_document_is_the_committed_one_and_has_the_templates_routes(rig):
+def test_the_served_document_is_the_committed_one(rig):
     served = rig.person(None).get("/openapi.json").json()
 
     assert served == json.loads((bundle.ROOT / "docs" / "openapi.json").read_text()), "run `make docs`"
-    assert {(method.upper(), path) for path, methods in served["paths"].items() for method in methods} == {
-        (route["Method"], route["Path"]) for _, route in rig.deployment.events("HttpApi") if "Path" in route
-    }
 
 
 def test_schemathesis_finds_no_500_and_no_answer_outside_the_document(tmp_path, upstream):

@@ -15,7 +15,9 @@ from threading import Event, Thread
 import boto3
 import psutil
 
+from callgate.aws.dynamo import from_wire
 from callgate.domain.call import Call
+from callgate.store.audit import record_in
 from callgate_cli.local import environment
 from tests.guarantees.verdicts import broken_promises
 from tests.support.chains import assert_chains_are_whole
@@ -113,9 +115,8 @@ def await_rest():
 
 def judge(client, upstream):
     calls = {item["id"]["S"]: Call.model_validate_json(item["body"]["S"]) for item in scan("ToolRequests")}
-    log = sorted(
-        (json.loads(item["body"]["S"]) for item in scan("Audit") if "body" in item), key=lambda each: each["position"]
-    )
+    records = filter(None, (record_in(from_wire(item)) for item in scan("Audit")))
+    log = sorted(records, key=lambda each: each["position"])
     assert_chains_are_whole(log)
     events, runs = defaultdict(list), Counter(run.headers["idempotency-key"] for run in upstream.runs)
     for event in log:

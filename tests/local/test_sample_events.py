@@ -114,3 +114,7 @@ def test_stdio_runner(rig):
     report = rig.invoke("stdio_runner", sample("stdio_runner"))
 
     assert "it did not start" in report["failure"]["message"]
+
+
+def test_checkpointer(rig):
+    assert [head["position"] for head in rig.invoke("checkpointer", sample("checkpointer"))["heads"]] == [1]

@@ -11,15 +11,21 @@ from callgate.domain.errors import Code
 from callgate_cli import bundle
 from callgate_cli.local import template
 from callgate_cli.local.deployment import Deployment
+from callgate_cli.local.http_api import HttpApi
 from tests.support.permissions import allows
 
 
 def test_the_template_sends_each_route_to_the_function_that_has_it(rig):
-    declared = {
-        (f.name, route["Method"], route["Path"]) for f, route in rig.deployment.events("HttpApi") if "Path" in route
-    }
+    api, used = HttpApi(rig.deployment, rig.invoke), set()
+    for name in MODULES:
+        for route in routes_of(name):
+            function, key, _ = api.route(f"{route.method} {route.path}")
+            assert (function, key != "$default") == (name, True), route.path
+            used.add(key)
 
-    assert declared == {(name, route.method, route.path) for name in MODULES for route in routes_of(name)}
+    assert used == {
+        f"{each['Method']} {each['Path']}" for _, each in rig.deployment.events("HttpApi") if "Path" in each
+    }
 
 
 def test_every_code_has_a_status():
@@ -49,6 +55,7 @@ def test_only_one_function_writes_the_log_and_only_one_can_reach_an_upstream(rig
 
     assert who_may("dynamodb:PutItem", "Audit") == {"audit_writer"}
     assert who_may("dynamodb:UpdateItem", "Audit") == who_may("dynamodb:DeleteItem", "Audit") == set()
+    assert who_may("kms:Sign", "SigningKey") == {"checkpointer"}
     assert who_may("kms:Decrypt", "CredentialsKey", "upstream") == {"executor"}
     assert who_may("kms:Decrypt", "CredentialsKey", "tokens") == {"executor", "connection_poller"}
     assert "intake" not in set().union(*(who_may("kms:Decrypt", "CredentialsKey", purpose) for purpose in Purpose))

@@ -27,7 +27,11 @@ class AuthorizationServer:
 
     def client(self, callgate_url, name="test"):
         grants = ["authorization_code", "refresh_token", DEVICE_GRANT]
-        request = {"client_name": name, "redirect_uris": [f"{callgate_url}/connect/callback"], "grant_types": grants}
+        request = {
+            "client_name": name,
+            "redirect_uris": [f"{callgate_url}/{each}/callback" for each in ("connect", "console")],
+            "grant_types": grants,
+        }
         registered = self._http.post("/reg", json=request).json()
         return {"clientId": registered["client_id"], "clientSecret": registered["client_secret"]}
 

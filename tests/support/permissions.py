@@ -18,7 +18,9 @@ def needs(service, operation, params):
         case "sqs":
             resources = [_ARN.format(service, params["QueueUrl"].rpartition("/")[2])]
         case "s3":
-            resources = [f"arn:aws:s3:::{params['Bucket']}/{params['Key']}"]
+            resources = ["arn:aws:s3:::" + "/".join(params[each] for each in ("Bucket", "Key") if each in params)]
+            operation = {"ListObjectVersions": "ListBucketVersions"}.get(operation, operation)
+            operation += "Version" * ("VersionId" in params)
         case "kms":
             resources = [params["KeyId"]]
         case "secretsmanager":

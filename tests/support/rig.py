@@ -19,11 +19,13 @@ import time_machine
 from botocore.exceptions import ConnectionClosedError
 from botocore.httpsession import URLLib3Session
 from botocore.retries.standard import ExponentialBackoff
+from botocore.utils import parse_timestamp
 
 from callgate.aws.clients import Clients
 from callgate.aws.dynamo import from_wire
 from callgate.domain.config import Config
 from callgate.services import configuration
+from callgate.store.audit import record_in
 from callgate_cli import bundle
 from callgate_cli.local import emulator, lambda_api
 from callgate_cli.local.deployment import Deployment
@@ -92,11 +94,12 @@ class Rig(People):
 
     def __enter__(self):
         self._clock = self._exit.enter_context(time_machine.travel(time.time(), tick=True))
-        self._exit.enter_context(mock.patch.dict("os.environ", self.deployment.functions["executor"].environment))
+        variables = [item for function in self.deployment.functions.values() for item in function.environment.items()]
+        self._exit.enter_context(mock.patch.dict("os.environ", variables))
         lambda_api.serve(self.deployment.functions.values(), self.invoke)
         self._exit.enter_context(mock.patch.object(ExponentialBackoff, "delay_amount", return_value=0))
         self.on_aws("before-parameter-build", self._tap_request)
-        self.on_aws("before-call.dynamodb.Query", self._skip_empty_shard)
+        self.on_aws("before-call", self._skip_http)
         self.on_aws("before-send", self._tap_attempt)
         return self
 
@@ -163,9 +166,11 @@ class Rig(People):
 
     def sweep(self, after_secs=0):
         self.jump(after_secs)
-        for schedule in self.sources.schedules:
-            schedule.fire(self.invoke)
+        self.fire("sweeper")
         self.settle()
+
+    def fire(self, function):
+        next(each for each in self.sources.schedules if each.function.name == function).fire(self.invoke)
 
     def recover(self):
         """Let time pass, as it would, until the sweeper has nothing left to do."""
@@ -187,7 +192,7 @@ class Rig(People):
 
     def logged(self):
         """Every record of the audit log, chain by chain."""
-        records = [json.loads(item["body"]["S"]) for item in self.items("Audit") if "body" in item]
+        records = [record for item in self.items("Audit") if (record := record_in(from_wire(item)))]
         return sorted(records, key=lambda record: (record["chain"], record["position"]))
 
     def everything(self):
@@ -270,19 +275,18 @@ class Rig(People):
             self._current.invocation = invocation
         context["tapped"] = (invocation, request)
 
-    def _skip_empty_shard(self, context, **_):
-        """A sweep asks each of some seventy shards what is due. Answer for those that hold nothing, to save time."""
+    def _skip_http(self, params, context, **_):
+        """Most of a test's time would go into signing and sending what no fault is to strike."""
+        from callgate_cli.local.repairs import fast_lane
+
         _, request = context.get("tapped", (None, None))
-        if request and not request.fault and request.params.get("IndexName") == "by_due":
-            shard = request.params["ExpressionAttributeValues"][":shard"]["N"]
-            shards = {
-                item.attrs["due_shard"].value
-                for item in peek.items(request.params["TableName"])
-                if "due_shard" in item.attrs
-            }
-            if shard not in shards:
-                return SimpleNamespace(status_code=200), {"Items": []}
-        return None
+        target = params["headers"].get("X-Amz-Target", "")
+        if (request and request.fault) or (answer := fast_lane.answer(target, params["body"])) is None:
+            return None
+        parsed = json.loads(answer)
+        for change in (record["dynamodb"] for record in parsed.get("Records", [])):
+            change["ApproximateCreationDateTime"] = parse_timestamp(change["ApproximateCreationDateTime"])
+        return SimpleNamespace(status_code=200), parsed
 
     def _tap_attempt(self, request, **_):
         invocation, tapped = request.context.get("tapped", (None, None))

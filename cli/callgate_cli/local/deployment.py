@@ -1,6 +1,7 @@
 """Building what a template declares. moto's own CloudFormation drops too much, so resources are made through boto3."""
 
 import json
+import re
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from callgate_cli.local.template import Attributes, Resolver, Unsupported
 
 Properties = dict[str, Any]
 
+_API_URL = re.compile(r"https://[^/]+\.execute-api\.[^/]+")
 _EVENT_TYPES = {"HttpApi", "SQS", "DynamoDB", "Schedule"}
 
 
@@ -33,7 +35,8 @@ class Function:
 
 
 class Deployment:
-    def __init__(self, template_path: Path, name: str = "callgate") -> None:
+    def __init__(self, template_path: Path, name: str = "callgate", url: str = "http://callgate.test") -> None:
+        self._url = url
         self.name = name
         self.clients = Clients()
         self.functions: dict[str, Function] = {}
@@ -100,12 +103,16 @@ class Deployment:
         url = self.clients["sqs"].create_queue(QueueName=name, Attributes=attributes)["QueueUrl"]
         return {"Ref": url, "Arn": f"arn:aws:sqs:{REGION}:{ACCOUNT}:{name}"}
 
-    def _bucket(self, name: str, _: Properties) -> Attributes:
-        self.clients["s3"].create_bucket(Bucket=name.lower())
+    def _bucket(self, name: str, properties: Properties) -> Attributes:
+        s3, lock = self.clients["s3"], properties.get("ObjectLockConfiguration")
+        s3.create_bucket(Bucket=name.lower(), **({"ObjectLockEnabledForBucket": True} if lock else {}))
+        if lock:
+            s3.put_object_lock_configuration(Bucket=name.lower(), ObjectLockConfiguration=lock)
         return {"Ref": name.lower(), "Arn": f"arn:aws:s3:::{name.lower()}"}
 
     def _key(self, _: str, properties: Properties) -> Attributes:
-        key = self.clients["kms"].create_key(Description=properties["Description"])["KeyMetadata"]
+        wanted = {name: properties[name] for name in ("Description", "KeySpec", "KeyUsage") if name in properties}
+        key = self.clients["kms"].create_key(**wanted)["KeyMetadata"]
         return {"Ref": key["KeyId"], "Arn": key["Arn"]}
 
     def _secret(self, name: str, properties: Properties) -> Attributes:
@@ -136,7 +143,10 @@ class Deployment:
             arn=f"arn:aws:lambda:{REGION}:{ACCOUNT}:function:{name}",
             code=code,
             handler=properties["Handler"],
-            environment={key: str(value) for key, value in properties["Environment"]["Variables"].items()},
+            environment={
+                key: _API_URL.sub(self._url, str(value))
+                for key, value in properties["Environment"]["Variables"].items()
+            },
             timeout_secs=properties["Timeout"],
             memory_mb=properties["MemorySize"],
             concurrency=properties.get("ReservedConcurrentExecutions"),

@@ -1,7 +1,9 @@
 """moto's server, repaired, on a thread of this process."""
 
+import importlib.util
 import io
 import socket
+import sys
 import threading
 from functools import cache
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -23,12 +25,20 @@ def start() -> str:
     # moto reads its settings when it is imported.
     from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
 
+    _skip_batch_and_ec2()
     from callgate_cli.local import repairs
+    from callgate_cli.local.repairs import fast_lane
 
     repairs.apply()
-    server.app = lambda_api.in_front_of(DomainDispatcherApplication(create_backend_app))
+    server.app = lambda_api.in_front_of(fast_lane.in_front_of(DomainDispatcherApplication(create_backend_app)))
     threading.Thread(target=server.serve_forever, name="emulator", daemon=True).start()
     return url
+
+
+def _skip_batch_and_ec2() -> None:
+    """Step Functions needs one enum from this package, whose __init__ would load EC2 and add half to the start."""
+    if spec := importlib.util.find_spec("moto.batch"):
+        sys.modules["moto.batch"] = importlib.util.module_from_spec(spec)
 
 
 class _Server(ThreadingHTTPServer):

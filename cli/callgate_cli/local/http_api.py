@@ -33,15 +33,16 @@ class HttpApi:
                 continue
             key = f"{route['Method'].upper()} {route['Path']}"
             pattern = re.sub(r"\\\{(\w+)\\\}", r"(?P<\1>[^/]+)", re.escape(key))
+            pattern = re.sub(r"\\\{(\w+)\\\+\\\}", r"(?P<\1>.+)", pattern).replace("ANY", "[A-Z]+", 1)
             self._routes.append((key, re.compile(pattern), function.name))
-        self._routes.sort(key=lambda route: route[0].count("{"))  # the most specific route wins
+        self._routes.sort(key=lambda route: ("+" in route[0], route[0].count("{")))  # the most specific route wins
 
     def __call__(self, environ: dict[str, Any], start_response: Callable[..., Any]) -> Iterable[bytes]:
         return self._answer(Request(environ))(environ, start_response)
 
     def _answer(self, request: Request) -> Response:
         path, _, query = _text(request.environ["RAW_URI"]).partition("?")
-        function, route_key, parameters = self._route(f"{request.method} {path}")
+        function, route_key, parameters = self.route(f"{request.method} {path}")
         if function is None:
             return _gateway_error(404, "Not Found")
         try:
@@ -58,7 +59,7 @@ class HttpApi:
         headers = [*result.get("headers", {}).items(), *(("Set-Cookie", each) for each in result.get("cookies", []))]
         return Response(body, result["statusCode"], headers)
 
-    def _route(self, wanted: str) -> tuple[str | None, str, dict[str, str]]:
+    def route(self, wanted: str) -> tuple[str | None, str, dict[str, str]]:
         for key, pattern, function in self._routes:
             if found := pattern.fullmatch(wanted):
                 return function, key, {name: unquote(value) for name, value in found.groupdict().items()}

@@ -1,9 +1,9 @@
 """The running local stack: the emulator, the functions, their event sources and the HTTP front."""
 
 import logging
+import os
 import socket
 import sys
-import time
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -14,7 +14,7 @@ from werkzeug.serving import make_server
 
 from callgate.aws.clients import AWS_ERRORS
 from callgate.domain.config import Config
-from callgate.services import catalog, configuration
+from callgate.services import configuration
 from callgate.services.backend import Backend, Settings
 from callgate_cli import bundle
 from callgate_cli.local import emulator, lambda_api
@@ -25,7 +25,6 @@ from callgate_cli.local.instances import MAX_INSTANCES, Instances
 
 _STREAM_POLL_SECS = 0.25  # as Lambda polls
 _SCHEDULE_SPEEDUP = 12  # the sweeper's minute is 5 s here, because someone is watching
-_READY_WAIT_SECS = 60
 
 
 class LocalStack:
@@ -38,7 +37,7 @@ class LocalStack:
     ) -> None:
         self.aws_url = emulator.start()
         self.url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        self.deployment = Deployment(bundle.TEMPLATE)
+        self.deployment = Deployment(bundle.TEMPLATE, url=self.url)
         for name, (file, handler) in functions.items():
             self.deployment.add_function(name, file, handler)
         self.instances = Instances(self.deployment.functions)
@@ -52,6 +51,12 @@ class LocalStack:
         self._front = make_server("127.0.0.1", 0, api, threaded=True, fd=listener.fileno())
         self._stopping = Event()
 
+    @property
+    def variables(self) -> dict[str, str]:
+        """All that a function, or a command, needs in its environment to use this stack."""
+        own = {name: value for each in self.deployment.functions.values() for name, value in each.environment.items()}
+        return own | {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
+
     def __enter__(self) -> Self:
         sources = EventSources(self.deployment)
         Thread(target=self._front.serve_forever, args=(0.05,), daemon=True).start()
@@ -63,9 +68,6 @@ class LocalStack:
             for schedule in sources.schedules:
                 self._repeat(partial(schedule.fire, self.instances.invoke), schedule.period_secs / _SCHEDULE_SPEEDUP)
             self._repeat(self.instances.end_idle, 5)
-            give_up_at = time.monotonic() + _READY_WAIT_SECS
-            while catalog.unread(self.backend.snapshots.fresh()) and time.monotonic() < give_up_at:
-                time.sleep(0.05)
         except BaseException:
             self.__exit__()
             raise

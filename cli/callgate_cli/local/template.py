@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,7 @@ def _intrinsic(loader: Any, name: str, node: yaml.Node) -> dict[str, Any]:
 _Loader.add_multi_constructor("!", _intrinsic)
 
 
+@cache
 def read(path: Path) -> dict[str, Any]:
     template: dict[str, Any] = yaml.load(path.read_bytes(), _Loader)
     return template
@@ -46,6 +48,7 @@ class Resolver:
             "AWS::Partition": "aws",
             "AWS::Region": REGION,
             "AWS::StackName": stack_name,
+            "AWS::URLSuffix": "amazonaws.com",
         }
 
     def resolve(self, value: Any) -> Any:

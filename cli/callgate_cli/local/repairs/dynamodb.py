@@ -15,7 +15,7 @@ from callgate_cli.local.repairs.patching import around
 
 _ITERATORS_KEPT = 1000
 
-_lock = threading.RLock()
+lock = threading.RLock()
 
 
 def apply() -> None:
@@ -31,7 +31,7 @@ def apply() -> None:
 
 
 def _one_at_a_time(call_action: Any, handler: Any) -> Any:
-    with _lock:
+    with lock:
         return call_action(handler)
 
 

@@ -12,7 +12,7 @@ from callgate_cli.local.repairs.patching import around
 # Nothing announces that a delay or a visibility time-out has run out.
 _RECHECK_SECS = 0.2
 
-_changed = threading.Condition()
+changed = threading.Condition()
 
 
 def apply() -> None:
@@ -24,19 +24,19 @@ def apply() -> None:
 
 def _one_at_a_time(call_action: Any, handler: Any) -> Any:
     # moto deletes by building a new list, which drops whatever is sent meanwhile.
-    with _changed:
+    with changed:
         return call_action(handler)
 
 
 def _waking_receivers(change: Any, *arguments: Any, **options: Any) -> Any:
-    with _changed:
-        _changed.notify_all()
+    with changed:
+        changed.notify_all()
         return change(*arguments, **options)
 
 
 def _waiting_unlocked(receive: Any, backend: Any, queue: str, count: int, wait_secs: int, *rest: Any) -> Any:
     give_up_at = time.monotonic() + wait_secs
-    with _changed:
+    with changed:
         while not (messages := receive(backend, queue, count, 0, *rest)) and time.monotonic() < give_up_at:
-            _changed.wait(_RECHECK_SECS)
+            changed.wait(_RECHECK_SECS)
     return messages

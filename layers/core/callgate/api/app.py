@@ -7,11 +7,10 @@ from urllib.parse import unquote
 
 from aws_lambda_powertools.event_handler import APIGatewayHttpResolver, Response
 from aws_lambda_powertools.utilities.typing import LambdaContext
-from pydantic import BaseModel
 
 from callgate.api.errors import error_reply
 from callgate.api.request import Request
-from callgate.api.routing import Html, Reply, Route
+from callgate.api.routing import File, Html, Reply, Route
 from callgate.api.surface import all_routes
 from callgate.domain.errors import Code, Failure, Reach, Refusal
 from callgate.domain.jsontext import encode
@@ -87,8 +86,9 @@ def _response(reply: Reply) -> Response[Any]:
     if reply.body is None:
         return Response(reply.status, body="", headers=headers)
     if isinstance(reply.body, Html):
-        return Response(reply.status, "text/html; charset=utf-8", reply.body.root, headers)
-    text = reply.body.model_dump_json().encode() if isinstance(reply.body, BaseModel) else encode(reply.body)
-    return Response(
-        reply.status, "application/json", text if len(text) > _BASE64_FROM_BYTES else text.decode(), headers
-    )
+        media_type, text = "text/html; charset=utf-8", reply.body.root.encode()
+    elif isinstance(reply.body, File):
+        media_type, text = reply.body.media_type, reply.body.content
+    else:
+        media_type, text = "application/json", encode(reply.body)
+    return Response(reply.status, media_type, text if len(text) > _BASE64_FROM_BYTES else text.decode(), headers)

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import JsonSchemaMode, models_json_schema
 
 from callgate.api.errors import Envelope
-from callgate.api.routing import Html, Route
+from callgate.api.routing import File, Html, Route
 from callgate.domain.jsontext import JsonObject
 from callgate.domain.limits import MAX_ID_LENGTH
 
@@ -39,7 +39,7 @@ def document(routes: Sequence[Route]) -> JsonObject:
     inputs = [model for route in routes for model in (route.body, route.raw_body) if model]
     outputs: list[type[BaseModel]] = [
         Envelope,
-        *(model for route in routes for model in route.answers.values() if model),
+        *(model for route in routes for model in route.answers.values() if model and model is not File),
     ]
     wanted: list[tuple[type[BaseModel], JsonSchemaMode]] = [(model, "validation") for model in inputs]
     wanted += [(model, "serialization") for model in outputs]
@@ -62,6 +62,8 @@ def document(routes: Sequence[Route]) -> JsonObject:
 
 def _operation(route: Route, schemas: _Schemas) -> JsonObject:
     def content(model: type[BaseModel] | None, mode: JsonSchemaMode) -> JsonObject:
+        if model is File:
+            return {"content": {"*/*": {}}}
         media_type = "text/html" if model is Html else "application/json"
         return {"content": {media_type: {"schema": schemas[model, mode]}}} if model else {}
 

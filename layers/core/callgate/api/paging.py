@@ -19,8 +19,7 @@ _MAX_PAGE_BYTES = 2 * MIB  # an item can be as large again, and the whole must f
 _MAX_SEARCH_TIME = 10 * SECOND
 
 
-class PageQuery(Input):
-    limit: Annotated[int, Field(ge=1, le=1000)] = 100
+class CursorQuery(Input):
     cursor: str | None = None
 
     @property
@@ -35,10 +34,18 @@ class PageQuery(Input):
             raise Refusal(Code.INVALID_REQUEST, "cursor is not one that Callgate gave out.")
         return position[1:]
 
+
+class PageQuery(CursorQuery):
+    limit: Annotated[int, Field(ge=1, le=1000)] = 100
+
     @property
     def fetch_size(self) -> int:
         """A little more than a page, to learn whether there is another without a second read."""
         return min(self.limit, 100) + 2
+
+
+def cursor_at(position: str) -> str:
+    return base64.urlsafe_b64encode(f"@{position}".encode()).decode().rstrip("=")
 
 
 def page(request: Request, entries: Iterable[tuple[str, T | None]], limit: int) -> tuple[list[T], str | None]:
@@ -49,7 +56,7 @@ def page(request: Request, entries: Iterable[tuple[str, T | None]], limit: int) 
         size += 0 if item is None else len(encode(item))
         is_full = item is not None and bool(items) and (len(items) == limit or size > _MAX_PAGE_BYTES)
         if last is not None and (is_full or request.backend.now() > request.started_at + _MAX_SEARCH_TIME):
-            return items, base64.urlsafe_b64encode(f"@{last}".encode()).decode().rstrip("=")
+            return items, cursor_at(last)
         if item is not None:
             items.append(item)
         last = position

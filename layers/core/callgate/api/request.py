@@ -122,13 +122,13 @@ class Request:
         return checked(model, self.event.query_string_parameters, "The query parameter ")
 
 
-def json_object(raw: bytes) -> JsonObject:
+def json_object(raw: bytes, what: str = "The body") -> JsonObject:
     try:
         value = parse_strict(raw)
     except BadJson as error:
-        raise Refusal(Code.INVALID_REQUEST, f"The body was refused, because {error}.") from None
+        raise Refusal(Code.INVALID_REQUEST, f"{what} was refused, because {error}.") from None
     if not isinstance(value, dict):
-        raise Refusal(Code.INVALID_REQUEST, "The body must be a JSON object.")
+        raise Refusal(Code.INVALID_REQUEST, f"{what} must be a JSON object.")
     return value
 
 

@@ -20,6 +20,13 @@ class Html(RootModel[str]):
     """A page, as a reply's body."""
 
 
+class File(BaseModel):
+    """Anything else that is not JSON."""
+
+    media_type: str
+    content: bytes
+
+
 @dataclass(frozen=True)
 class Reply:
     body: BaseModel | dict[str, Any] | list[Any] | None

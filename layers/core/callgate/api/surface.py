@@ -9,6 +9,10 @@ def _api(*names: str) -> list[str]:
     return [f"callgate.api.routes.{name}" for name in names]
 
 
+def _pages(*names: str) -> list[str]:
+    return [f"callgate.console.{name}" for name in names]
+
+
 # Approvals and the admin's routes have functions of their own, so that agents waiting in intake cannot starve them.
 MODULES = {
     "intake": [
@@ -17,8 +21,8 @@ MODULES = {
     ],
     "approval_callback": _api("approvals", "callbacks"),
     "console": [
-        *_api("admin_calls", "suspensions", "servers", "tool_changes", "accounts", "audit"),
-        "callgate.console.connect",
+        *_api("admin_calls", "suspensions", "servers", "tool_changes", "accounts", "audit", "audit_proof"),
+        *_pages("connect", "entrance", "approvals", "calls", "upstreams", "audit", "connections"),
     ],
 }
 

@@ -27,8 +27,11 @@ class Blobs:
 
     def store_document(self, kind: str, text: bytes, *, unless: str | None = None) -> str:
         """Keep a configuration or a catalog for good, under a name made from its content."""
-        name = f"{kind}/{hashlib.sha256(text).hexdigest()}.json"
-        return name if name == unless else self.put(name, text)
+        return name if (name := self.name_of(kind, text)) == unless else self.put(name, text)
+
+    @staticmethod
+    def name_of(kind: str, text: bytes) -> str:
+        return f"{kind}/{hashlib.sha256(text).hexdigest()}.json"
 
     def read(self, name: str) -> bytes:
         text: bytes = self._clients["s3"].get_object(Bucket=self._bucket, Key=name)["Body"].read()

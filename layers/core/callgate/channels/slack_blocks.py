@@ -33,7 +33,7 @@ class Action(StrEnum):
     EDIT = "edit"
 
 
-def message(approval: ApprovalView, state: State) -> JsonObject:
+def message(approval: ApprovalView, state: State, console_url: str) -> JsonObject:
     shown = _as_json(approval.sanitized_args)
     if approval.sanitized_input:
         shown += f"\nwith the input {_as_json(approval.sanitized_input)}"
@@ -45,10 +45,10 @@ def message(approval: ApprovalView, state: State) -> JsonObject:
         _section(_progress(approval, state), _MAX_FACTS),
     ]
     if not is_whole:
-        where = f"GET /v1/approvals/{approval.id}"
-        blocks.insert(
-            -1, _section(f"The arguments are cut short, so they cannot be approved here. Read them at {where}.")
-        )
+        blocks.insert(-1, _section("The arguments are cut short, so they can be approved only in the console."))
+    # The only markup in the message, and all of it is ours.
+    link = f"<{console_url}/console/approvals/{approval.id}|Open in the console>"
+    blocks.append({"type": "context", "elements": [{"type": "mrkdwn", "text": link, "verbatim": True}]})
     if approval.status is ApprovalStatus.PENDING:
         offered = {Action.APPROVE: is_whole, Action.EDIT: is_whole and _is_editable(approval), Action.REJECT: True}
         blocks.append({"type": "actions", "elements": [_button(each, approval) for each in offered if offered[each]]})

@@ -5,7 +5,7 @@ from collections import Counter
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
-from pydantic import AwareDatetime, Field, model_validator
+from pydantic import AwareDatetime, BaseModel, Field, model_validator
 
 from callgate.domain.call import Target
 from callgate.domain.config_channels import Oidc, Slack, webhook_secret
@@ -184,8 +184,10 @@ class Config(Section, frozen=True):
         )
 
     def identity_with_key(self, key: str, now: int) -> Identity | None:
-        # Comparing hashes leaks nothing of a key through timing.
-        name, known = self._key_owners.get(hash_key(key), ("", None))
+        return self.identity_with_hash(hash_key(key), now)  # comparing hashes leaks nothing of a key through timing
+
+    def identity_with_hash(self, key_hash: str, now: int) -> Identity | None:
+        name, known = self._key_owners.get(key_hash, ("", None))
         if known is None or (known.expires_at and now >= epoch_ms(known.expires_at)):
             return None
         return self.identity(name)
@@ -206,3 +208,14 @@ class AppliedConfig(Record, frozen=True):
 
     number: int = 0
     document: str = ""
+
+
+class Version(BaseModel, frozen=True):
+    """Ties a version's number, as audit events give it, to its document for good."""
+
+    number: int
+    document: str
+    outline: str | None = None  # the same with digests for credentials
+    applied_at: int
+    operator: str | None = None
+    restores: int | None = None

@@ -28,7 +28,7 @@ def parse_strict(raw: bytes, envelope_levels: int = 1) -> Any:
     try:
         value = json.loads(
             raw.decode("utf-8-sig"),
-            object_pairs_hook=_without_duplicates,
+            object_pairs_hook=without_duplicates,
             parse_constant=_refuse_constant,
             parse_float=_finite_float,
             parse_int=_bounded_int,
@@ -48,7 +48,7 @@ def parse_strict(raw: bytes, envelope_levels: int = 1) -> Any:
     return value
 
 
-def _without_duplicates(pairs: list[tuple[str, Any]]) -> JsonObject:
+def without_duplicates(pairs: list[tuple[str, Any]]) -> JsonObject:
     members = dict(pairs)
     if len(members) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)

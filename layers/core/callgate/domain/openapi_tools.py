@@ -23,12 +23,8 @@ _MEDIA_TYPES = (r"application/json", r"application/.*\+json", FORM, r"text/[^*]*
 
 def tools_of(spec: JsonObject, configured_headers: Collection[str]) -> list[JsonObject]:
     description = Description(spec)
-    operations = list(_operations(description, spec))
-    uses = Counter(_given_name(operation) for *_, operation in operations)
     tools = []
-    for path, item, method, operation in operations:
-        # Policy goes by name, so two operations with one id must not have it decide for both.
-        name = given if (given := _given_name(operation)) and uses[given] == 1 else _name_after(method, path)
+    for name, (path, item, method, operation) in zip(names_of(spec), _operations(description, spec), strict=True):
         tool = {"name": name, "description": _about(operation) or f"{method.upper()} {path}"}
         try:
             tools.append(tool | _callable(description, path, item, method, configured_headers))
@@ -37,6 +33,13 @@ def tools_of(spec: JsonObject, configured_headers: Collection[str]) -> list[Json
         except (AttributeError, LookupError, TypeError, ValueError, RecursionError):
             tools.append(tool | {"inputSchema": {"type": "object"}, FLAW: "its description is not valid OpenAPI"})
     return tools
+
+
+def names_of(spec: JsonObject) -> list[str]:
+    operations = [(_given_name(each), method, path) for path, _, method, each in _operations(Description(spec), spec)]
+    uses = Counter(given for given, *_ in operations)
+    # Policy goes by name, so two operations with one id must not have it decide for both.
+    return [given if given and uses[given] == 1 else _name_after(method, path) for given, method, path in operations]
 
 
 def _operations(description: Description, spec: JsonObject) -> Iterator[tuple[str, JsonObject, str, JsonObject]]:

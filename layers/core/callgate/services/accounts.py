@@ -3,7 +3,7 @@
 from callgate.domain.accounts import Account, Grant, account_id, connection_required
 from callgate.domain.call import Target
 from callgate.domain.config_types import Purpose
-from callgate.domain.identity import Caller
+from callgate.domain.identity import Caller, Identity
 from callgate.domain.links import Link
 from callgate.domain.oauth import Tokens
 from callgate.domain.suspension import check_not_suspended
@@ -43,9 +43,22 @@ def connect(backend: Backend, link: Link, tokens: Tokens) -> None:
         backend.connection_queue.send(ReleaseCalls(account_id=new_id), group=link.owner.tenant)
 
 
-def disconnect(backend: Backend, account: Account, admin: str) -> bool:
+def of_person(backend: Backend, person: Identity) -> list[Account]:
+    """Their own. If a provider vouches for their name, also those that a host has connected under it."""
+
+    def is_theirs(owner: Caller) -> bool:
+        is_by_host = person.source == "oidc" and owner.identity.acts_for_users
+        is_own = (owner.identity.source, owner.principal) == (person.source, person.name)
+        return (owner.tenant, owner.user) == (person.tenant, person.name) and (is_own or is_by_host)
+
+    return [
+        each for each in backend.connections.accounts.of_user(person.name) if each.is_live and is_theirs(each.owner)
+    ]
+
+
+def disconnect(backend: Backend, account: Account, operator: str) -> bool:
     """Its tokens are not used from now on, and the provider is told as soon as it can be."""
-    changed = backend.connections.accounts.change(account, lambda latest: latest.disconnected(admin, backend.now()))
+    changed = backend.connections.accounts.change(account, lambda latest: latest.disconnected(operator, backend.now()))
     if changed:
         with backend.sweeper_will_repeat("ask for a revocation"):
             ask_to_revoke(backend, changed)

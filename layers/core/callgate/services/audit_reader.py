@@ -1,46 +1,111 @@
-"""Reading the audit log."""
+"""Reading, exporting and verifying the audit log."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import takewhile
 
-from callgate.domain.audit import tenant_of
+from callgate.aws.dynamo import Item
+from callgate.domain.audit import ChainHead, tenant_of
+from callgate.domain.checkpoint import Checkpoint
 from callgate.domain.errors import Code, Refusal
 from callgate.domain.identity import Identity, Role
-from callgate.domain.jsontext import JsonObject
+from callgate.domain.jsontext import JsonObject, encode
+from callgate.domain.verification import Verifier
 from callgate.services.backend import Backend
+from callgate.services.messages import MakeCheckpoint
+from callgate.store.checkpoints import Forged
 from callgate.store.paging import chunks
+
+# How far a walk along the chains has come: a chain, and the position of the last record that was taken from it.
+Place = tuple[str, int]
 
 
 @dataclass(frozen=True)
 class Search:
     filters: dict[str, str]
-    start_time: str | None
-    end_time: str | None
-    descending: bool
+    start_time: str | None = None
+    end_time: str | None = None
+    descending: bool = False
 
 
-def _may_read(reader: Identity, chain: str) -> bool:
-    return Role.ADMIN in reader.roles or tenant_of(chain) == reader.tenant
+def scope_of(reader: Identity) -> str | None:
+    """The tenant whose log they may read, or None for all."""
+    return None if Role.ADMIN in reader.roles else reader.tenant
 
 
-def events(
-    backend: Backend, reader: Identity, search: Search, after: str | None, page_size: int
-) -> Iterator[tuple[str, JsonObject | None]]:
-    """The position of each event in the span of time, with the event if it passes the filters."""
+def _is_in(scope: str | None, chain: str) -> bool:
+    return scope in (None, tenant_of(chain))
+
+
+def markers(backend: Backend, scope: str | None, search: Search, after: str | None, page_size: int) -> Iterator[Item]:
+    """Those in the span of time that may pass the filters."""
     # A position is a timestamp and then an id, so these enclose every event of both ends' milliseconds.
     earliest, latest = search.start_time or "0", (search.end_time or "9") + "~"
     start = min(after or latest, latest) if search.descending else max(after or earliest, earliest)
-    chains = [chain for chain in backend.audit.chains() if _may_read(reader, chain)]
-    markers = backend.audit.markers(chains, after=start, descending=search.descending, page_size=page_size)
-    for chunk in chunks(takewhile(lambda marker: earliest <= marker["position"] <= latest, markers), page_size):
+    filters = search.filters
+    if "call_id" in filters and (call := backend.calls.get(filters["call_id"])):
+        filters = {"trace_id": call.origin.trace_id}  # which has an index
+    chains = [chain for chain in backend.audit.chains() if _is_in(scope, chain)]
+    found = backend.audit.markers(chains, filters, after=start, descending=search.descending, page_size=page_size)
+    return takewhile(lambda marker: earliest <= marker["position"] <= latest, found)
+
+
+def events(
+    backend: Backend, scope: str | None, search: Search, after: str | None, page_size: int
+) -> Iterator[tuple[str, JsonObject | None]]:
+    """The position of each event that was looked at, with the event if it passes the filters."""
+    for chunk in chunks(markers(backend, scope, search, after, page_size), page_size):
         wanted = [marker for marker in chunk if search.filters.items() <= marker.items()]
         found = dict(zip([marker["position"] for marker in wanted], backend.audit.records(wanted), strict=True))
         yield from ((marker["position"], found.get(marker["position"])) for marker in chunk)
 
 
-def event(backend: Backend, reader: Identity, event_id: str) -> JsonObject:
+def event(backend: Backend, scope: str | None, event_id: str) -> JsonObject:
     marker = backend.audit.marker(event_id)
-    if marker is None or not _may_read(reader, marker["chain_key"]):
+    if marker is None or not _is_in(scope, marker["chain_key"]) or not (found := backend.audit.records([marker])[0]):
         raise Refusal(Code.NOT_FOUND, "There is no such event.")
-    return backend.audit.records([marker])[0]
+    return found
+
+
+def new_checkpoint(backend: Backend, scope: str | None) -> Checkpoint:
+    """Only the checkpointer may sign."""
+    answer = backend.functions[backend.settings.checkpointer].invoke(
+        encode(MakeCheckpoint(tenant=scope, is_awaited=True))
+    )
+    return Checkpoint.model_validate_json(answer)
+
+
+def covered_by(backend: Backend, checkpoint: Checkpoint, after: Place) -> Iterator[tuple[Place, JsonObject]]:
+    """The records up to a checkpoint, chain by chain, as the table now has them."""
+    for head in (each for each in checkpoint.heads if each.chain >= after[0]):
+        start = after[1] if head.chain == after[0] else 0
+        for position, record in backend.audit.in_chain(head.chain, start):
+            if position > head.position:
+                break
+            yield (head.chain, position), record
+
+
+def verify(
+    backend: Backend, scope: str | None, after: Place, until: int
+) -> tuple[Verifier, Checkpoint | None, Place | None]:
+    """Check the table against the latest checkpoint. If time runs out, the place says where to go on."""
+    try:
+        checkpoint, is_forged = backend.checkpoints.latest(), False
+    except Forged:
+        checkpoint, is_forged = None, True
+    signed = checkpoint.heads if checkpoint else ()
+    verifier = Verifier(signed, is_live=True)
+    if is_forged:
+        verifier.report("checkpoint", "The latest checkpoint in the archive was not signed with the stack's key.")
+    chains = sorted({*backend.audit.chains(), *(head.chain for head in signed)})
+    for chain in (each for each in chains if _is_in(scope, each) and each >= after[0]):
+        start = after[1] if chain == after[0] else 0
+        records = backend.audit.in_chain(chain, max(start - 1, 0))
+        if start:
+            verifier.resume(ChainHead(chain=chain, position=start, hash=str(next(records, (0, {}))[1].get("hash"))))
+        for position, record in records:
+            verifier.take(record, stored_at=(chain, position))
+            if backend.now() >= until:
+                return verifier, checkpoint, (chain, position)
+        verifier.end_chain(chain)
+    return verifier, checkpoint, None

@@ -10,6 +10,7 @@ from typing import Any, Self, TypeVar
 from aws_lambda_powertools import Logger
 from pydantic import BaseModel, ConfigDict
 
+from callgate.aws.archive import Archive
 from callgate.aws.blobs import Blobs
 from callgate.aws.clients import AWS_ERRORS, Clients
 from callgate.aws.dynamo import Contended, Table
@@ -21,11 +22,13 @@ from callgate.services.snapshot import Snapshots
 from callgate.store.audit import AuditLog
 from callgate.store.breakers import Breakers
 from callgate.store.calls import Calls
+from callgate.store.checkpoints import Checkpoints
 from callgate.store.connections import Connections
 from callgate.store.counters import Counters
 from callgate.store.keys import Keys
 from callgate.store.records import Records
 from callgate.store.sessions import Sessions
+from callgate.store.sign_ins import SignIns
 from callgate.store.staging import Staging
 from callgate.store.tools import Tools
 from callgate.store.unanswered import Unanswered
@@ -51,20 +54,27 @@ class Settings(BaseModel):
     connection_queue: str
     notification_queue: str
     approval_workflow: str
-    stdio_runner: str = ""  # only the executor is told
     bucket: str
     credentials_key: str
     digest_secret: str
+    archive_bucket: str
+    signing_key: str
+    # Only the function that needs one of these is told it. In Globals, each would make the template circular.
+    stdio_runner: str = ""
+    checkpointer: str = ""
+    url: str = ""
 
 
 class Backend:
     def __init__(self, settings: Settings) -> None:
         clients = Clients()
+        self.settings = settings
         self.log = Logger(service="callgate", use_rfc3339=True, utc=True)
         self.calls = Calls(Table(clients, settings.calls_table))
         self.staging = Staging(Table(clients, settings.staging_table))
         self.sessions = Sessions(Table(clients, settings.sessions_table))
         self.unanswered = Unanswered(Table(clients, settings.sessions_table))
+        self.sign_ins = SignIns(Table(clients, settings.sessions_table))
         self.connections = Connections(Table(clients, settings.connections_table))
         self.keys = Keys(Table(clients, settings.keys_table))
         self.breakers = Breakers(Table(clients, settings.breakers_table))
@@ -77,7 +87,7 @@ class Backend:
         self.connection_queue = Queue(clients, settings.connection_queue)
         self.workflow = Workflow(clients, settings.approval_workflow)
         self.functions = Functions(clients)
-        self.stdio_runner = settings.stdio_runner
+        self.checkpoints = Checkpoints(Archive(clients, settings.archive_bucket, settings.signing_key))
         self.blobs = Blobs(clients, settings.bucket)
         self.vault = Vault(clients, settings.credentials_key, settings.digest_secret)
         self.snapshots = Snapshots(self.tools, self.blobs, self.now)

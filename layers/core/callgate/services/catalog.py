@@ -88,6 +88,26 @@ def refresh_stale(backend: Backend) -> None:
     )
 
 
+def await_reading(backend: Backend, patience: int = 60 * SECOND) -> list[str]:
+    """Wait until each server has been asked under the present configuration, and tell of those that have a fault."""
+    give_up_at = backend.now() + patience
+    while unread(snapshot := backend.snapshots.fresh()) and backend.now() < give_up_at:
+        time.sleep(_POLL_SECS)
+    faults = []
+    for name in snapshot.config.servers:
+        known = snapshot.catalogs.get(name)
+        if known is None or known.config_version < snapshot.version:
+            faults.append(f"{name} has not listed its tools yet")
+        elif known.error or known.held_count:
+            faults.append(known.error or f"{known.held_count} tools of {name} are held; see `callgate tools diff`")
+    return faults
+
+
+def known_tools(backend: Backend) -> dict[str, list[str]]:
+    catalogs = backend.tools.live().catalogs
+    return {name: list(backend.snapshots.tools_of(each)) for name, each in catalogs.items() if each.document}
+
+
 def unread(snapshot: Snapshot) -> list[str]:
     """The servers that have not been asked for their tools under the present configuration."""
     asked = {name for name, known in snapshot.catalogs.items() if known.was_asked(snapshot.version, snapshot.read_at)}

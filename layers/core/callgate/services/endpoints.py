@@ -75,7 +75,9 @@ class Dialer:
             case McpServer(url=str(url)):
                 return self._pools.mcp.connect(self.endpoint(url, server.headers))
             case McpServer(command=str(command)):
-                return StdioLine(backend.functions[backend.stdio_runner], backend.blobs, self._program(server, command))
+                return StdioLine(
+                    backend.functions[backend.settings.stdio_runner], backend.blobs, self._program(server, command)
+                )
             case OpenApiServer():
                 return self._pools.apis.line(self.endpoint(server.base_url, server.headers))
             case LambdaServer():

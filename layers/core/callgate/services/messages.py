@@ -1,4 +1,4 @@
-"""What travels on the queues. functions/approval.asl.json writes some of these too."""
+"""What travels between functions. functions/approval.asl.json writes some of these too."""
 
 from typing import Annotated, Literal
 
@@ -40,6 +40,13 @@ class LogEvents(BaseModel):
     record_id: str
     through: str
     chain: str
+
+
+class MakeCheckpoint(BaseModel):
+    """A schedule's event has neither field."""
+
+    tenant: str | None = None
+    is_awaited: bool = False
 
 
 class ShowInSlack(BaseModel):

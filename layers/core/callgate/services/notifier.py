@@ -55,7 +55,7 @@ def _show_in_slack(backend: Backend, config: Config, call: Call) -> None:
     slack = SlackApi(
         config.slack.api_url, backend.vault.reveal(config.slack.bot_token, Purpose.SLACK), _SLACK_TIMEOUT_SECS
     )
-    content = slack_blocks.message(views.approval_view(backend, call), call.state)
+    content = slack_blocks.message(views.approval_view(backend, call), call.state, backend.settings.url)
     channel, posted = call.approval.channel or config.slack.channel, call.approval.slack_messages
     for message in posted.values():
         slack.update(message, content)

@@ -1,18 +1,38 @@
 """The Audit table.
 
-A chain is a partition: its head at `seq` 0, and its records from 1. Each event also has a small marker, which keeps it
-from being logged twice and carries the attributes that lists are ordered and filtered by.
+A chain is a partition of records, from `seq` 1. Each event also has a small marker, which keeps it from being logged
+twice and carries the attributes that lists are ordered and filtered by.
 """
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from callgate.aws.dynamo import ConditionFailed, Contended, Item, Table, pause
 from callgate.domain.audit import FILTERS, AuditEntry, ChainHead, link
-from callgate.domain.jsontext import JsonObject, encode
+from callgate.domain.jsontext import JsonObject, digest, encode
+from callgate.domain.record import EventStatus, EventType
 from callgate.store.paging import merged
 from callgate.store.records import FORMAT
 
+# A record is stored as a row of its values, in this order. Their names would add half a kilobyte to every write.
+COLUMNS = tuple(
+    """format id timestamp event_type status tenant call_id batch_id state trace_id request_id session_id principal user
+    actor_id operation_id work_item_id grant_id client_ip server_id capability_id sanitized_args sanitized_response
+    args_digest execution_latency_us upstream_execution_state error_code error_message operator_id approval_ticket_id
+    voters rules config_version note details chain position prev_hash hash""".split()  # noqa: SIM905
+)
+
+# The index for each filter, the most selective first.
+_INDEXES = {
+    "trace_id": "trace",
+    "actor_id": "actor",
+    "event_type": "type",
+    "status": "status",
+    "capability_id": "capability",
+    "server_id": "server",
+}
+# Most events have these, so the chain's own index finds them as quickly, and each index entry is a write to pay for.
+_USUAL = {("event_type", EventType.TOOL_EXECUTION), ("status", EventStatus.SUCCESS)}
 _ATTEMPTS = 25
 
 
@@ -23,48 +43,78 @@ class AuditLog:
     def append(self, entry: AuditEntry, chain: str) -> None:
         """Log an event, unless it is logged already."""
         for attempt in range(_ATTEMPTS):
-            stored = self._table.get({"pk": f"chain/{chain}", "seq": 0})
-            head = ChainHead.model_validate(stored) if stored else ChainHead(chain=chain)
             try:
-                return self._extend(head, link(entry, head))
+                return self._add(link(entry, self.head(chain)))
             except ConditionFailed as failure:
                 if 0 in failure.found:
                     return None
             pause(attempt)
         raise Contended
 
-    def _extend(self, head: ChainHead, record: JsonObject) -> None:
-        partition, position = f"chain/{head.chain}", record["position"]
+    def _add(self, record: JsonObject) -> None:
+        chain, position = record["chain"], record["position"]
         marker = {
             "pk": f"event/{record['id']}",
             "seq": 0,
-            "chain_key": head.chain,
+            "chain_key": chain,
             "position": f"{record['timestamp']}/{record['id']}",
             "record_seq": position,
             **{name: record[name] for name in FILTERS},
+            **{f"{index}_key": digest(chain, value) for index, value in _indexed(record)},
         }
-        body = {"pk": partition, "seq": position, "body": encode(record).decode()}
-        new_head = {"pk": partition, "seq": 0, "chain": head.chain, "position": str(position), "hash": record["hash"]}
-        # Only one writer can create the record at this position, and so only one moves the head.
-        writes = [self._table.put(item | {"format": FORMAT}, "attribute_not_exists(#pk)") for item in (marker, body)]
-        writes.append(self._table.put(new_head | {"format": FORMAT}))
+        row = {"pk": f"chain/{chain}", "seq": position, "row": encode([record[name] for name in COLUMNS]).decode()}
+        # Only one writer can create the record at this position.
+        writes = [self._table.put(item | {"format": FORMAT}, "attribute_not_exists(#pk)") for item in (marker, row)]
         if position == 1:
-            entry = {"pk": "chains", "seq": int(record["hash"][:24], 16), "chain": head.chain, "format": FORMAT}
+            entry = {"pk": "chains", "seq": int(record["hash"][:24], 16), "chain": chain, "format": FORMAT}
             writes.append(self._table.put(entry))
         self._table.commit(*writes)
 
-    def chains(self) -> list[str]:
-        return sorted(item["chain"] for item in self._table.query("#pk = :pk", pk="chains", page_size=1000))
+    def head(self, chain: str) -> ChainHead:
+        last = next(self._query(chain, after=0, page_size=1, descending=True), None)
+        return (
+            ChainHead(chain=chain, position=last["seq"], hash=str(record_in(last).get("hash")))
+            if last
+            else ChainHead(chain=chain)
+        )
 
-    def markers(self, chains: Iterable[str], *, after: str | None, descending: bool, page_size: int) -> Iterator[Item]:
-        """In the order of time. A marker's `position` is its event's timestamp, then its id."""
-        return merged(self._table, "by_chain", chains, after=after, descending=descending, page_size=page_size)
+    def in_chain(self, chain: str, after: int) -> Iterator[tuple[int, JsonObject]]:
+        """Each position, and whatever is stored there. What cannot be read is an empty record."""
+        return ((item["seq"], record_in(item)) for item in self._query(chain, after, page_size=1000))
+
+    def _query(self, chain: str, after: int, page_size: int, *, descending: bool = False) -> Iterator[Item]:
+        condition, partition = "#pk = :pk AND #seq > :after", f"chain/{chain}"
+        return self._table.query(condition, pk=partition, after=after, page_size=page_size, descending=descending)
+
+    def chains(self) -> list[str]:
+        return sorted({item["chain"] for item in self._table.query("#pk = :pk", pk="chains", page_size=1000)})
+
+    def markers(
+        self, chains: Iterable[str], filters: Mapping[str, str], *, after: str | None, descending: bool, page_size: int
+    ) -> Iterator[Item]:
+        """At least those that pass the filters, in the order of `position`: an event's timestamp, then its id."""
+        index, value = next(_indexed(filters), ("chain", None))
+        partitions = chains if value is None else [digest(chain, value) for chain in chains]
+        return merged(self._table, f"by_{index}", partitions, after=after, descending=descending, page_size=page_size)
 
     def marker(self, event_id: str) -> Item | None:
         return self._table.get({"pk": f"event/{event_id}", "seq": 0})
 
-    def records(self, markers: Sequence[Item]) -> list[JsonObject]:
+    def records(self, markers: Sequence[Item]) -> list[JsonObject | None]:
         places = [(f"chain/{marker['chain_key']}", marker["record_seq"]) for marker in markers]
-        items = self._table.get_many([{"pk": partition, "seq": seq} for partition, seq in places])
-        bodies = {(item["pk"], item["seq"]): item["body"] for item in items}
-        return [json.loads(bodies[place]) for place in places]
+        items = self._table.get_many([{"pk": partition, "seq": seq} for partition, seq in dict.fromkeys(places)])
+        found = {(item["pk"], item["seq"]): record_in(item) for item in items}
+        return [found.get(place) or None for place in places]
+
+
+def _indexed(fields: Mapping[str, str | None]) -> Iterator[tuple[str, str]]:
+    for name, index in _INDEXES.items():
+        if (value := fields.get(name)) is not None and (name, value) not in _USUAL:
+            yield index, value
+
+
+def record_in(item: Item) -> JsonObject:
+    try:
+        return dict(json.loads(item["body"]) if "body" in item else zip(COLUMNS, json.loads(item["row"]), strict=True))
+    except (KeyError, TypeError, ValueError):
+        return {}

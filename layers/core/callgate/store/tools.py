@@ -3,17 +3,18 @@
 All that is in force shares one partition, so that one consistent query reads the whole of it.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from callgate.aws.dynamo import Item, Table, Write
 from callgate.domain.catalog import Catalog
-from callgate.domain.config import AppliedConfig
+from callgate.domain.config import AppliedConfig, Version
 from callgate.domain.suspension import Suspension
 from callgate.store.records import FORMAT, R, Records
 
 CONFIG_ID = "config"
 
-_LIVE = "live"
+_LIVE, _HISTORY = "live", "history"
 
 
 class _LiveRecords(Records[R]):
@@ -24,12 +25,21 @@ class _LiveRecords(Records[R]):
 class Configs(_LiveRecords[AppliedConfig]):
     model = AppliedConfig
 
-    def remember(self, applied: AppliedConfig) -> Write:
-        """The entry that ties a version's number, as audit events give it, to its document for good."""
-        key = {"scope": "history", "id": f"{applied.number:010}"}
-        return self._table.put(
-            {**key, "format": FORMAT, "document": applied.document, "applied_at": applied.updated_at}
-        )
+    def remember(self, version: Version) -> Write:
+        fields = version.model_dump(exclude={"number"})
+        return self._table.put({"scope": _HISTORY, "id": f"{version.number:010}", "format": FORMAT, **fields})
+
+    def version(self, number: int) -> Version | None:
+        item = self._table.get({"scope": _HISTORY, "id": f"{number:010}"})
+        return _version(item) if item else None
+
+    def history(self) -> Iterator[Version]:
+        """Newest first."""
+        return map(_version, self._table.query("#scope = :scope", scope=_HISTORY, descending=True))
+
+
+def _version(item: Item) -> Version:
+    return Version.model_validate(item | {"number": int(item["id"])})
 
 
 class Catalogs(_LiveRecords[Catalog]):

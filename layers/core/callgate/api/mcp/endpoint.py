@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, RootModel
 
 from callgate.api.mcp import calling, listing, tasks
 from callgate.api.mcp.protocol import (
@@ -42,6 +42,10 @@ class JsonRpc(BaseModel, extra="allow"):
     jsonrpc: Literal["2.0"]
 
 
+class AnyJson(RootModel[Any]):
+    """A JSON-RPC response, a batch of them, or the envelope of a refusal."""
+
+
 class ResourceMetadata(BaseModel):
     resource: str
     resource_name: str = "Callgate"
@@ -50,7 +54,7 @@ class ResourceMetadata(BaseModel):
     bearer_methods_supported: list[str] = ["header"]
 
 
-@routes.post("/mcp", Role.AGENT, {200: JsonRpc, 202: None, 400: JsonRpc, 404: JsonRpc}, raw_body=JsonRpc)
+@routes.post("/mcp", Role.AGENT, {200: AnyJson, 202: None, 400: AnyJson, 404: AnyJson}, raw_body=JsonRpc)
 def mcp(request: Request, query: McpQuery) -> Reply:
     """MCP over Streamable HTTP. `mode=search` lists tools that search the catalog, and `wait` shortens the hold."""
     _check_origin(request)

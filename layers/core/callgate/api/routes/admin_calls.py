@@ -1,5 +1,6 @@
 """The admin's view of calls."""
 
+from collections.abc import Iterator
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
@@ -13,6 +14,7 @@ from callgate.domain.identity import Role
 from callgate.domain.transitions import State
 from callgate.domain.views import OMITTED, CallView
 from callgate.services import on_call
+from callgate.services.backend import Backend
 from callgate.services.views import call_view
 
 routes = Routes()
@@ -46,13 +48,16 @@ class OneCall(BaseModel):
     call: CallView
 
 
+def listed(backend: Backend, query: CallsQuery) -> Iterator[tuple[str, CallView | None]]:
+    states = [query.state] if query.state else [state for state in State if state is not State.NEW]
+    for call in backend.calls.in_states(states, query.after, query.fetch_size):
+        yield call.position, call_view(backend, call) if query.matches(call) else None
+
+
 @routes.get("/v1/calls", Role.ADMIN, {200: Calls})
 def list_calls(request: Request, query: CallsQuery) -> Reply:
     """Calls of all tenants, newest first."""
-    states = [query.state] if query.state else [state for state in State if state is not State.NEW]
-    calls = request.backend.calls.in_states(states, query.after, query.fetch_size)
-    entries = ((call.position, call_view(request.backend, call) if query.matches(call) else None) for call in calls)
-    items, cursor = page(request, entries, query.limit)
+    items, cursor = page(request, listed(request.backend, query), query.limit)
     return Reply(Calls(calls=items, next_cursor=cursor))
 
 

@@ -1,5 +1,6 @@
 """Listing and deciding approvals."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
@@ -9,9 +10,10 @@ from callgate.api.request import Request
 from callgate.api.routing import Input, Reply, Routes
 from callgate.domain.approval import MAX_REASON_LENGTH, ApprovalStatus
 from callgate.domain.call import Call, Label
-from callgate.domain.identity import Role
+from callgate.domain.identity import Identity, Role
 from callgate.domain.views import OMITTED, ApprovalView
 from callgate.services import approvals
+from callgate.services.backend import Backend
 from callgate.services.views import approval_view
 
 routes = Routes()
@@ -52,20 +54,20 @@ def shown(request: Request, call: Call) -> Reply:
     return Reply(OneApproval(approval=approval_view(request.backend, call)))
 
 
+def listed(backend: Backend, reader: Identity, query: ApprovalsQuery) -> Iterator[tuple[str, ApprovalView]]:
+    tenant = query.tenant or reader.tenant
+    if tenant != reader.tenant:
+        reader.require(Role.ADMIN)
+    statuses = [query.status] if query.status else list(ApprovalStatus)
+    for call in backend.calls.with_approval(tenant, statuses, query.after, query.fetch_size):
+        if call.approval and call.approval.status in statuses:
+            yield call.position, approval_view(backend, call)
+
+
 @routes.get("/v1/approvals", _READERS, {200: Approvals})
 def list_approvals(request: Request, query: ApprovalsQuery) -> Reply:
     """The tenant's approvals, newest first."""
-    tenant = query.tenant or request.identity.tenant
-    if tenant != request.identity.tenant:
-        request.identity.require(Role.ADMIN)
-    statuses = [query.status] if query.status else list(ApprovalStatus)
-    calls = request.backend.calls.with_approval(tenant, statuses, query.after, query.fetch_size)
-    views = (
-        (call.position, approval_view(request.backend, call))
-        for call in calls
-        if call.approval and call.approval.status in statuses
-    )
-    items, cursor = page(request, views, query.limit)
+    items, cursor = page(request, listed(request.backend, request.identity, query), query.limit)
     return Reply(Approvals(approvals=items, next_cursor=cursor))
 
 

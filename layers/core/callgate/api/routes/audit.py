@@ -7,7 +7,7 @@ from pydantic import AfterValidator, BaseModel
 
 from callgate.api.paging import PageQuery, page
 from callgate.api.request import Request
-from callgate.api.routing import Reply, Routes
+from callgate.api.routing import Input, Reply, Routes
 from callgate.domain.audit import FILTERS, AuditRecord
 from callgate.domain.call import Label
 from callgate.domain.identity import Role
@@ -17,7 +17,7 @@ from callgate.services import audit_reader
 
 routes = Routes()
 
-_READERS = (Role.AUDITOR, Role.ADMIN)
+READERS = (Role.AUDITOR, Role.ADMIN)
 
 
 def _in_utc(moment: datetime) -> datetime:
@@ -30,8 +30,7 @@ def _in_utc(moment: datetime) -> datetime:
 Moment = Annotated[datetime, AfterValidator(_in_utc)]
 
 
-class EventsQuery(PageQuery):
-    order: Literal["desc", "asc"] = "desc"
+class Filters(Input):
     start_time: Moment | None = None
     end_time: Moment | None = None
     actor_id: Label | None = None
@@ -42,6 +41,18 @@ class EventsQuery(PageQuery):
     status: EventStatus | None = None
     trace_id: Label | None = None
     call_id: Label | None = None
+
+    def search(self, *, descending: bool = False) -> audit_reader.Search:
+        return audit_reader.Search(
+            filters=self.model_dump(include=set(FILTERS), exclude_none=True),
+            start_time=timestamp(epoch_ms(self.start_time)) if self.start_time else None,
+            end_time=timestamp(epoch_ms(self.end_time)) if self.end_time else None,
+            descending=descending,
+        )
+
+
+class EventsQuery(Filters, PageQuery):
+    order: Literal["desc", "asc"] = "desc"
 
 
 class Events(BaseModel):
@@ -58,21 +69,18 @@ class OneEvent(BaseModel):
 # Records are answered as they are stored, not through the models above, so that their hashes can be checked.
 
 
-@routes.get("/v1/audit/events", _READERS, {200: Events})
+@routes.get("/v1/audit/events", READERS, {200: Events})
 def list_events(request: Request, query: EventsQuery) -> Reply:
     """The tenant's events, or all of them for an admin. Newest first, unless `order` is `asc`."""
-    search = audit_reader.Search(
-        filters=query.model_dump(include=set(FILTERS), exclude_none=True),
-        start_time=timestamp(epoch_ms(query.start_time)) if query.start_time else None,
-        end_time=timestamp(epoch_ms(query.end_time)) if query.end_time else None,
-        descending=query.order == "desc",
-    )
-    found = audit_reader.events(request.backend, request.identity, search, query.after, query.fetch_size)
+    scope, search = audit_reader.scope_of(request.identity), query.search(descending=query.order == "desc")
+    found = audit_reader.events(request.backend, scope, search, query.after, query.fetch_size)
     events, cursor = page(request, found, query.limit)
     return Reply({"ok": True, "events": events} | ({"next_cursor": cursor} if cursor else {}))
 
 
-@routes.get("/v1/audit/events/{event_id}", _READERS, {200: OneEvent})
+@routes.get("/v1/audit/events/{event_id}", READERS, {200: OneEvent})
 def get_event(request: Request, event_id: str) -> Reply:
     """One event."""
-    return Reply({"ok": True, "event": audit_reader.event(request.backend, request.identity, event_id)})
+    return Reply(
+        {"ok": True, "event": audit_reader.event(request.backend, audit_reader.scope_of(request.identity), event_id)}
+    )

@@ -11,6 +11,7 @@ from callgate.domain.catalog import Catalog
 from callgate.domain.identity import Role
 from callgate.domain.record import timestamp
 from callgate.services import catalog, on_call
+from callgate.services.backend import Backend
 
 routes = Routes()
 
@@ -55,12 +56,16 @@ def _view(breaker: Breaker, known: Catalog | None, now: int) -> ServerView:
     )
 
 
+def all_views(backend: Backend) -> list[ServerView]:
+    snapshot, now = backend.snapshots.fresh(), backend.now()
+    breakers = backend.breakers.of_all(list(snapshot.config.servers), now)
+    return [_view(each, snapshot.catalogs.get(each.server), now) for each in breakers]
+
+
 @routes.get("/v1/servers", Role.ADMIN, {200: Servers})
 def list_servers(request: Request) -> Reply:
     """Each upstream, with its breaker and how its catalog was last read."""
-    snapshot, now = request.backend.snapshots.fresh(), request.backend.now()
-    breakers = request.backend.breakers.of_all(list(snapshot.config.servers), now)
-    return Reply(Servers(servers=[_view(each, snapshot.catalogs.get(each.server), now) for each in breakers]))
+    return Reply(Servers(servers=all_views(request.backend)))
 
 
 @routes.post("/v1/servers/{server_id}/reset", Role.ADMIN, {200: OneServer})

@@ -1,0 +1,57 @@
+"""Deciding approvals."""
+
+from typing import Annotated
+
+import typer
+
+from callgate_cli.commands.declaring import Limit, group, json_object, remote
+from callgate_cli.gateway import Gateway
+from callgate_cli.output import Row
+
+app = group()
+approvals = group("List, read and decide approvals.", parent=app, name="approvals")
+
+
+@remote(approvals, "list")
+def list_approvals(
+    gateway: Gateway,
+    status: Annotated[str, typer.Option(help="pending, approved, rejected, expired, cancelled or all.")] = "pending",
+    tenant: Annotated[str | None, typer.Option(help="For admins.")] = None,
+    limit: Limit = 50,
+) -> None:
+    """List approvals, newest first."""
+    wanted = None if status == "all" else status
+    rows = gateway.every("approvals", "/v1/approvals", limit=limit, status=wanted, tenant=tenant)
+    columns = {"id": "id", "tool": "capability_id", "user": "user", "status": "status", "expires": "expires_at"}
+    gateway.table(rows, columns | {"arguments": "sanitized_args"}, if_empty=f"No approval is {wanted or 'there'}.")
+
+
+@remote(approvals)
+def show(gateway: Gateway, approval_id: str) -> None:
+    """Show one, with all its arguments."""
+    gateway.show(gateway.ask("GET", "/v1/approvals/{}", approval_id)["approval"])
+
+
+@remote(approvals)
+def approve(
+    gateway: Gateway,
+    approval_id: str,
+    args: Annotated[str | None, typer.Option(help="Other arguments to run with: JSON, @FILE or -.")] = None,
+    digest: Annotated[str | None, typer.Option(help="The args_digest that you read. Needed after an edit.")] = None,
+) -> None:
+    """Vote for a call."""
+    body = {"modified_args": None if args is None else json_object(args), "args_digest": digest}
+    _decided(gateway, gateway.ask("POST", "/v1/approvals/{}/approve", approval_id, body=body)["approval"])
+
+
+@remote(approvals)
+def reject(
+    gateway: Gateway, approval_id: str, reason: Annotated[str | None, typer.Option(help="The agent is told.")] = None
+) -> None:
+    """Reject a call."""
+    _decided(gateway, gateway.ask("POST", "/v1/approvals/{}/reject", approval_id, body={"reason": reason})["approval"])
+
+
+def _decided(gateway: Gateway, approval: Row) -> None:
+    standing = "needs more votes" if approval["status"] == "pending" else f"is {approval['status']}"
+    gateway.show(approval, f"The call of {approval['capability_id']} {standing}.")

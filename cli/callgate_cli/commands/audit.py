@@ -1,0 +1,157 @@
+"""Searching, exporting and verifying the audit log."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any, BinaryIO
+
+import typer
+
+from callgate_cli import output
+from callgate_cli.commands.declaring import Limit, group, remote
+from callgate_cli.gateway import Gateway
+from callgate_cli.output import Exit, Row
+
+app = group()
+audit = group("Search, export and verify the audit log.", parent=app, name="audit")
+
+Filters = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--where",
+        "-w",
+        metavar="NAME=VALUE",
+        help="A filter of GET /v1/audit/events, such as status=denied or start_time=2027-01-01.",
+    ),
+]
+
+
+class Format(StrEnum):
+    jsonl = "jsonl"
+    csv = "csv"
+
+
+def _filters(given: list[str] | None) -> dict[str, Any]:
+    pairs = {name: value for name, _, value in (each.partition("=") for each in given or [])}
+    if not all(pairs.values()) or pairs.keys() & {"limit", "format", "cursor", "checkpoint", "body", "path", "method"}:
+        output.fail("--where takes a filter's name and its value, such as status=denied.", Exit.USAGE)
+    return pairs
+
+
+@remote(audit, "list")
+def list_events(gateway: Gateway, where: Filters = None, limit: Limit = 50) -> None:
+    """List events, newest first."""
+    rows = gateway.every("events", "/v1/audit/events", limit=limit, **_filters(where))
+    columns = {"id": "id", "time": "timestamp", "type": "event_type", "status": "status", "tool": "capability_id"}
+    gateway.table(rows, columns | {"user": "user", "operator": "operator_id"}, if_empty="No event matches.")
+
+
+@remote(audit)
+def show(gateway: Gateway, event_id: str) -> None:
+    """Show one event."""
+    gateway.show(gateway.ask("GET", "/v1/audit/events/{}", event_id)["event"])
+
+
+@remote(audit)
+def export(
+    gateway: Gateway,
+    file: Annotated[Path | None, typer.Argument(help="Standard output, if none is given.")] = None,
+    format: Annotated[Format | None, typer.Option(help="By the file's ending, else jsonl.")] = None,
+    where: Filters = None,
+) -> None:
+    """Export events. As JSONL without a filter, it starts with a new signed checkpoint, and can be verified offline."""
+    params = _filters(where) | {"format": format or ("csv" if file and file.suffix.lower() == ".csv" else "jsonl")}
+    size = 0
+    with output.progress("Signing") as tell, _written_whole(file) as written:
+        if params == {"format": "jsonl"}:
+            checkpoint = gateway.ask("POST", "/v1/audit/checkpoints")["checkpoint"]
+            params["checkpoint"] = checkpoint["number"]
+        while True:
+            page = gateway.client.request("GET", "/v1/audit/export", **params)
+            size += written.write(page.content)
+            tell(f"Exported {size / 1e6:.1f} MB")
+            if not (cursor := page.headers.get("X-Next-Cursor")):
+                break
+            params["cursor"] = cursor
+    if file:
+        done = {"file": str(file), "bytes": size, "checkpoint": params.get("checkpoint")}
+        gateway.show(done, f"Wrote {size:,} bytes to {file}.")
+    if "checkpoint" in params and checkpoint["broken"]:
+        output.fail(
+            f"These chains are broken, and were exported only as far as they are signed: {checkpoint['broken']}"
+        )
+
+
+@contextmanager
+def _written_whole(file: Path | None) -> Iterator[BinaryIO]:
+    """Half an export must not take the place of a whole one."""
+    if file is None:
+        yield sys.stdout.buffer
+        return
+    partial = file.with_name(f"{file.name}.partial")
+    try:
+        with partial.open("wb") as written:
+            yield written
+        partial.replace(file)
+    except OSError as error:
+        output.fail(f"{file}: {error.strerror}")
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@remote(audit, "public-key")
+def public_key(gateway: Gateway) -> None:
+    """Print the key that verifies checkpoints."""
+    pem = gateway.client.request("GET", "/v1/audit/public-key").text
+    gateway.show({"public_key": pem}, pem.strip())
+
+
+@remote(audit)
+def verify(
+    gateway: Gateway,
+    offline: Annotated[
+        Path | None, typer.Option(metavar="EXPORT", help="Check this export, without any gateway.")
+    ] = None,
+    public_key: Annotated[Path | None, typer.Option(metavar="KEY", help="The PEM file, for --offline.")] = None,
+    checkpoint: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="An earlier checkpoint or export that must agree.")
+    ] = None,
+) -> None:
+    """Check the log, or an export of it. The exit code is 1 if anything is wrong."""
+    if bool(offline) != bool(public_key) or (checkpoint and not offline):
+        output.fail("--offline EXPORT and --public-key KEY go together, and --checkpoint with them.", Exit.USAGE)
+    with output.progress("Verifying") as tell:
+        report: Row
+        if offline and public_key:
+            from callgate_cli.offline import verify_export
+
+            report = verify_export(offline, public_key, checkpoint or [], tell)
+        else:
+            report = _verify_online(gateway)
+    gateway.show(report, "\n".join([*map(_problem, report["problems"]), _verdict(report)]))
+    raise typer.Exit(int(not report["is_valid"]))
+
+
+def _verify_online(gateway: Gateway) -> Row:
+    totals, cursor = {"total_records": 0, "unsigned_records": 0}, None
+    while True:
+        answer = gateway.ask("GET", "/v1/audit/verify", cursor=cursor)
+        totals = {name: count + answer["report"][name] for name, count in totals.items()}
+        if not (cursor := answer.get("next_cursor")):
+            return {**answer["report"], **totals}
+
+
+def _problem(problem: Row) -> str:
+    place = [f"{name} {problem[name]}" for name in ("line", "chain", "position") if problem[name] is not None]
+    return f"{', '.join(place)}: {problem['message']}".removeprefix(": ")
+
+
+def _verdict(report: Row) -> str:
+    if not report["is_valid"]:
+        return f"NOT VALID. {report['total_records']:,} records were read."
+    whose = f" of the tenant {report['tenant']}" if report.get("tenant") else ""
+    signed = f"checkpoint {report['checkpoint']} of {report['signed_at']}" if report["checkpoint"] else "no checkpoint"
+    newer = f" Not yet signed: {report['unsigned_records']:,}." if report["unsigned_records"] else ""
+    return f"Valid: {report['total_records']:,} records{whose}, under {signed}.{newer}"

@@ -1,0 +1,130 @@
+"""Checking and applying configurations. These act with AWS credentials and not with a key, so none can lock you out."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from callgate_cli import output
+from callgate_cli.commands.declaring import LOCAL_URL, AsJson, Limit, Url, group
+
+if TYPE_CHECKING:
+    from callgate_cli.config_file import ConfigFile
+
+app = group()
+config = group("Check, compare, apply and roll back configurations.", parent=app, name="config")
+
+File = Annotated[Path, typer.Argument()]
+Stack = Annotated[
+    str | None, typer.Option(envvar="CALLGATE_STACK", help="A stack on AWS. Without it, the `callgate dev` at --url.")
+]
+
+_USUAL_FILE = Path("callgate.yaml")
+
+
+def _load(file: Path, as_json: bool) -> "ConfigFile":
+    from callgate_cli.config_file import ConfigError, ConfigFile
+
+    try:
+        return ConfigFile(file, os.environ)
+    except ConfigError as error:
+        if as_json:
+            output.print_json({"ok": False, "errors": str(error).splitlines()})
+        output.fail(str(error))
+
+
+def _report(as_json: bool, sentence: str, warnings: list[str], **facts: object) -> None:
+    for warning in warnings:
+        output.note(f"warning: {warning}")
+    if as_json:
+        output.print_json({"ok": True, **facts, "warnings": warnings})
+    else:
+        output.say(sentence)
+
+
+@config.command()
+def validate(file: File = _USUAL_FILE, as_json: AsJson = False) -> None:
+    """Check a configuration file. The exit code is 1 if it has errors."""
+    loaded = _load(file, as_json)
+    servers, principals = len(loaded.config.servers), len(loaded.config.principals)
+    _report(as_json, f"{file} is valid: {servers} servers, {principals} principals.", loaded.warnings())
+
+
+@config.command()
+def diff(file: File = _USUAL_FILE, stack: Stack = None, url: Url = LOCAL_URL, as_json: AsJson = False) -> None:
+    """Show what applying a file would change. The exit code is 1 if anything would."""
+    from callgate.services import catalog, configuration
+    from callgate_cli.stack_access import administering
+
+    loaded = _load(file, as_json)
+    with administering(stack, url) as (backend, _):
+        changes, warnings = configuration.diff(backend, loaded.config), loaded.warnings(catalog.known_tools(backend))
+    if changes and not as_json:
+        output.diff(changes)
+    _report(as_json, "Nothing was applied." if changes else "No difference.", warnings, diff=changes)
+    raise typer.Exit(int(bool(changes)))
+
+
+@config.command()
+def apply(file: File = _USUAL_FILE, stack: Stack = None, url: Url = LOCAL_URL, as_json: AsJson = False) -> None:
+    """Put a file in force, as a whole."""
+    from callgate.services import catalog, configuration
+    from callgate_cli.stack_access import administering
+
+    loaded = _load(file, as_json)
+    with administering(stack, url) as (backend, operator), output.progress("Applying") as tell:
+        version = configuration.apply(backend, loaded.config, operator)
+        tell("Asking the servers for their tools")
+        warnings = catalog.await_reading(backend) + loaded.warnings(catalog.known_tools(backend))
+    _report(as_json, f"Applied {file} as version {version}.", warnings, version=version)
+
+
+@config.command()
+def history(limit: Limit = 20, stack: Stack = None, url: Url = LOCAL_URL, as_json: AsJson = False) -> None:
+    """List the versions, newest first."""
+    from itertools import islice
+
+    from callgate.domain.record import timestamp
+    from callgate_cli.stack_access import administering
+
+    with administering(stack, url) as (backend, _):
+        rows = [
+            {
+                "version": each.number,
+                "applied_at": timestamp(each.applied_at),
+                "by": each.operator,
+                "restores": each.restores,
+            }
+            for each in islice(backend.tools.configs.history(), limit)
+        ]
+    if as_json:
+        output.print_json(rows)
+    else:
+        columns = {"version": "version", "applied": "applied_at", "by": "by", "restores": "restores"}
+        output.table(rows, columns, if_empty="Nothing has been applied.")
+
+
+@config.command()
+def rollback(
+    version: Annotated[int | None, typer.Argument(min=1, help="By default, the one before the present.")] = None,
+    stack: Stack = None,
+    url: Url = LOCAL_URL,
+    as_json: AsJson = False,
+) -> None:
+    """Apply an earlier version again. Who can sign in, and with which key, is never rolled back."""
+    from callgate.services import configuration
+    from callgate_cli.stack_access import administering
+
+    with administering(stack, url) as (backend, operator):
+        made, left_out = configuration.roll_back(backend, version, operator)
+    warnings = [f"{each} was removed since, and stays removed" for each in left_out]
+    _report(as_json, f"Version {made.number} restores version {made.restores}.", warnings, version=made.number)
+
+
+@config.command()
+def schema() -> None:
+    """Print the configuration's JSON Schema, for editors."""
+    from callgate.domain.config import Config
+
+    output.print_json(Config.model_json_schema())

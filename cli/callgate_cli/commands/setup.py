@@ -1,0 +1,89 @@
+"""Getting started: a first configuration, keys, and the local stack."""
+
+import importlib.util
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from callgate_cli import output
+from callgate_cli.commands.declaring import AsJson, group
+from callgate_cli.output import Exit, fail
+
+app = group()
+keys = group("Make keys.", parent=app, name="keys")
+
+
+@app.command()
+def init(
+    file: Annotated[Path, typer.Argument()] = Path("callgate.yaml"),
+    source: Annotated[
+        Path | None, typer.Option("--from", help="A desktop client's file, to take the servers from.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Write a first configuration, and print its keys."""
+    from callgate_cli import starter
+    from callgate_cli.config_syntax import ConfigError
+
+    try:
+        made = starter.configuration(source)
+        with file.open("x", encoding="utf-8") as written:
+            written.write(made.text)
+    except ConfigError as error:
+        fail(str(error))
+    except OSError as error:
+        fail(f"{file}: {error.strerror}")
+    for warning in made.warnings:
+        output.note(f"warning: {warning}")
+    if as_json:
+        output.print_json({"file": str(file), "keys": made.keys, "variables": made.variables})
+        return
+    output.say(f"Wrote {file}. It has only the hashes of these keys, so keep them now:\n")
+    output.fields(made.keys)
+    if made.variables:
+        output.say(f"\nCredentials were left out of it. Set them in your shell: {', '.join(made.variables)}")
+    output.say(f"\nThen run: callgate dev --config {file}")
+
+
+@keys.command()
+def new(as_json: AsJson = False) -> None:
+    """Print a new key, and the hash of it that goes into the configuration."""
+    from callgate_cli.starter import new_key
+
+    key, key_hash = new_key()
+    (output.print_json if as_json else output.fields)({"key": key, "keySha256": key_hash})
+
+
+@app.command()
+def dev(
+    config: Annotated[
+        Path | None, typer.Option(help="A YAML or JSON file, reloaded when it changes. Else an example shop is served.")
+    ] = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="The port on 127.0.0.1; 0 takes a free one.")] = 9090,
+    secret: Annotated[list[str] | None, typer.Option(metavar="NAME=VALUE", help="The value of ${secret:NAME}.")] = None,
+    function: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=FILE[:HANDLER]", help="Python code that stands in for a function of lambdaServers."),
+    ] = None,
+) -> None:
+    """Run Callgate on this machine, on an emulator of AWS, until interrupted."""
+    if not all(map(importlib.util.find_spec, ("moto", "flask", "psutil"))):
+        fail('The local stack is not installed. Install Callgate with its extra, as "callgate[local]".')
+    if not all("=" in each for each in secret or []):
+        fail("--secret takes NAME=VALUE.", Exit.USAGE)
+    from callgate_cli.config_syntax import ConfigError
+    from callgate_cli.dev import StartFailed, serve
+
+    try:
+        serve(config, port, dict(each.split("=", 1) for each in secret or []), dict(map(_function, function or [])))
+    except (StartFailed, ConfigError) as error:
+        fail(str(error))
+
+
+def _function(option: str) -> tuple[str, tuple[Path, str]]:
+    name, _, place = option.partition("=")
+    file, _, handler = place.partition(":")
+    if not (file.endswith(".py") and Path(file).is_file()):
+        fail(f"--function takes NAME=FILE[:HANDLER], and {file or option} is no Python file.", Exit.USAGE)
+    return name, (Path(file).resolve(), handler or "handler")

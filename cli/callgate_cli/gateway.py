@@ -1,0 +1,90 @@
+"""A gateway as commands talk to it, local or on AWS, and what its errors mean for the exit code."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+from urllib.parse import quote
+
+import typer
+
+from callgate_cli import output
+from callgate_cli.output import Exit, Row
+
+if TYPE_CHECKING:
+    from callgate.client import Client
+
+
+class Gateway:
+    def __init__(self, url: str, key: str, user: str | None, *, as_json: bool) -> None:
+        self._url, self._key, self._user = url, key, user
+        self.as_json = as_json
+
+    @cached_property
+    def client(self) -> "Client":
+        from callgate.client import Client
+
+        if not self._key.strip():
+            output.fail("This needs a key: set CALLGATE_KEY, or pass --key.", Exit.NOT_ALLOWED)
+        if not self._url.startswith(("http://", "https://")):
+            output.fail("The URL must start with http:// or https://.", Exit.USAGE)
+        try:
+            return Client(self._url, self._key, user=self._user, retries=2)
+        except ValueError as error:
+            output.fail(str(error), Exit.USAGE)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if error is None or isinstance(error, typer.Exit):
+            return
+        from callgate.client import errors
+
+        if not isinstance(error, errors.CallgateError):
+            return
+        if self.as_json:
+            output.print_json(error.body or {"ok": False, "error": {"code": "NO_ANSWER", "message": str(error)}})
+        if isinstance(error, errors.StillPending):
+            output.fail(f"{error} Its result: callgate calls result {error.pending.id}", Exit.PENDING)
+        message = f"{error.code}: {error}" if error.code else str(error)
+        if error.idempotency_key and error.upstream_execution_state == "unknown" and not error.body.get("state"):
+            message += f"\nIt may have been accepted. To repeat it safely: --idempotency-key {error.idempotency_key}"
+        if isinstance(error, errors.NoAnswer):
+            output.fail(message, Exit.NO_ANSWER)
+        if isinstance(error, errors.Unauthorized | errors.Forbidden):
+            output.fail(message, Exit.NOT_ALLOWED)
+        is_unknown = error.upstream_execution_state == "unknown" and (error.call_id or error.idempotency_key)
+        output.fail(message, Exit.UNKNOWN if is_unknown else Exit.FAILED)
+
+    def ask(self, method: str, path: str, *ids: str, body: Any = None, **params: Any) -> Any:
+        """Each of `ids` goes into a {} of the path."""
+        return self.client.request(method, path.format(*(quote(each, safe="") for each in ids)), body, **params).json()
+
+    def every(self, field: str, path: str, *ids: str, limit: int | None = None, **params: Any) -> list[Row]:
+        rows: list[Row] = []
+        with output.progress("Reading") as tell:
+            while True:
+                answer = self.ask("GET", path, *ids, limit=min(limit or 1000, 1000), **params)
+                rows += answer[field]
+                if "next_cursor" not in answer or len(rows) >= (limit or len(rows) + 1):
+                    break
+                params["cursor"] = answer["next_cursor"]
+                tell(f"Read {len(rows)}")
+        if limit and ("next_cursor" in answer or len(rows) > limit):
+            output.note(f"These are the first {limit}. --limit lists more.")
+        return rows[:limit]
+
+    def table(self, rows: list[Row], columns: Mapping[str, str | Callable[[Row], Any]], *, if_empty: str) -> None:
+        if self.as_json:
+            output.print_json(rows)
+        else:
+            output.table(rows, columns, if_empty=if_empty)
+
+    def show(self, answer: Any, sentence: str | None = None) -> None:
+        """As JSON, or in a sentence, or field by field."""
+        if self.as_json:
+            output.print_json(answer)
+        elif sentence is None:
+            output.fields(answer)
+        else:
+            output.say(sentence)

@@ -1,0 +1,108 @@
+"""What the command prints, and how it ends. Whatever comes from a call stays text, and cannot steer the terminal."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from enum import IntEnum
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import typer
+
+from callgate.domain.visible import visible
+
+if TYPE_CHECKING:
+    from rich.console import Console
+
+Row = Mapping[str, Any]
+
+_MAX_CELL = 60
+
+
+class Exit(IntEnum):
+    FAILED = 1
+    USAGE = 2
+    PENDING = 3
+    UNKNOWN = 4
+    NO_ANSWER = 5
+    NOT_ALLOWED = 6
+
+
+def _console(*, stderr: bool = False) -> "Console":
+    from rich.console import Console
+
+    is_terminal = (sys.stderr if stderr else sys.stdout).isatty()
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False, width=None if is_terminal else 10_000)
+
+
+def _safe(text: str) -> str:
+    return "\n".join(visible(line.expandtabs(4)) for line in text.replace("\r\n", "\n").split("\n"))
+
+
+def say(text: str) -> None:
+    print(_safe(text))
+
+
+def note(text: str) -> None:
+    """Beside the output, so that it does not get into a pipe."""
+    print(_safe(text), file=sys.stderr, flush=True)
+
+
+def fail(message: str, code: Exit = Exit.FAILED) -> NoReturn:
+    note(message)
+    raise typer.Exit(code)
+
+
+def print_json(value: Any) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def pretty(value: Any) -> str:
+    return json.dumps(value, indent=2, ensure_ascii=False)
+
+
+def _cell(value: Any) -> str:
+    text = "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return visible(text if len(text) <= _MAX_CELL or " " not in text else text[: _MAX_CELL - 1] + "…")
+
+
+def table(rows: Iterable[Row], columns: Mapping[str, str | Callable[[Row], Any]], *, if_empty: str) -> None:
+    from rich.table import Table
+
+    shown = Table(box=None, pad_edge=False, header_style="dim")
+    for place, title in enumerate(columns):
+        shown.add_column(title.upper(), no_wrap=place == 0, overflow="fold")  # the first is an id, to be copied
+    for row in rows:
+        shown.add_row(*(_cell(row.get(each) if isinstance(each, str) else each(row)) for each in columns.values()))
+    if not shown.rows:
+        note(if_empty)
+        return
+    with (console := _console()).capture() as printed:
+        console.print(shown)
+    print("\n".join(line.rstrip() for line in printed.get().splitlines()))
+
+
+def fields(row: Row) -> None:
+    given = {name: value for name, value in row.items() if value not in (None, [], {})}
+    width = max(map(len, given), default=0) + 2
+    for name, value in given.items():
+        text = visible(value) if isinstance(value, str) else pretty(value)
+        say(f"{name:<{width}}" + text.replace("\n", "\n" + " " * width))
+
+
+def diff(text: str) -> None:
+    console = _console()
+    for line in text.splitlines():
+        console.print(visible(line), style={"+": "green", "-": "red", "@": "dim"}.get(line[:1]), soft_wrap=True)
+
+
+@contextmanager
+def progress(doing: str) -> Iterator[Callable[[str], None]]:
+    """A spinner, on a terminal. What it gives changes its text."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.text import Text
+
+    with _console(stderr=True).status(Text(doing)) as status:
+        yield lambda text: status.update(Text(visible(text)))

@@ -1,0 +1,74 @@
+"""Reaching a stack's tables directly, as an administrator: on AWS through IAM, or in a `callgate dev` of one's own."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from callgate.aws.clients import AWS_ERRORS, Clients
+from callgate.aws.vault import SecretUnavailable
+from callgate.domain.errors import Refusal
+from callgate.domain.oauth import is_loopback
+from callgate.services.backend import Backend, Settings
+from callgate_cli.local import environment
+from callgate_cli.output import Exit, fail
+
+
+@contextmanager
+def administering(stack: str | None, url: str) -> Iterator[tuple[Backend, str]]:
+    """The stack, and who is acting on it."""
+    try:
+        variables = _on_aws(stack) if stack else _in_dev(url)
+        operator = Clients()["sts"].get_caller_identity()["Arn"] if stack else "callgate dev"
+        yield Backend(Settings.model_validate(variables)), operator
+    except Refusal as refusal:
+        fail(str(refusal))
+    except (*AWS_ERRORS, SecretUnavailable) as error:
+        fail(
+            f"Could not use {f'the stack {stack}' if stack else f'the callgate dev at {url}'}: {error}", Exit.NO_ANSWER
+        )
+
+
+def _on_aws(stack: str) -> Mapping[str, str]:
+    clients = Clients()
+    [described] = clients["cloudformation"].describe_stacks(StackName=stack)["Stacks"]
+    outputs = {each["OutputKey"]: each["OutputValue"] for each in described.get("Outputs", [])}
+    if "SettingsFrom" not in outputs:
+        fail(f"The stack {stack} is not Callgate, or its first deployment has not finished.")
+    function = clients["lambda"].get_function_configuration(FunctionName=outputs["SettingsFrom"])
+    variables: dict[str, str] = function["Environment"]["Variables"]
+    return variables
+
+
+def _in_dev(url: str) -> Mapping[str, str]:
+    if not is_loopback(url):
+        fail("On AWS this uses your AWS credentials and not the URL. Name the stack with --stack.", Exit.USAGE)
+    try:
+        variables: dict[str, str] = json.loads(_environment_file(urlsplit(url).port or 80).read_text())["Parameters"]
+    except (OSError, ValueError):
+        fail(f"No `callgate dev` of yours is running at {url}. For AWS, name the stack with --stack.", Exit.NO_ANSWER)
+    environment.isolate(variables["AWS_ENDPOINT_URL"])
+    return variables
+
+
+def _environment_file(port: int) -> Path:
+    folder = Path(tempfile.gettempdir()) / f"callgate-{os.getuid()}"
+    folder.mkdir(mode=0o700, exist_ok=True)
+    if folder.lstat().st_uid != os.getuid():
+        raise PermissionError(f"{folder} is someone else's")
+    return folder / f"dev-{port}.json"
+
+
+@contextmanager
+def announced(port: int, variables: Mapping[str, str]) -> Iterator[Path]:
+    """While `callgate dev` runs, a file says where its resources are, in the form of `sam local invoke --env-vars`."""
+    file = _environment_file(port)
+    file.write_text(json.dumps({"Parameters": dict(variables)}, indent=2))
+    try:
+        yield file
+    finally:
+        with suppress(OSError):
+            file.unlink()

@@ -1,0 +1,19 @@
+"""The only signer of the audit log: on a schedule, and when an auditor asks."""
+
+from functools import cache
+from typing import Any
+
+from aws_lambda_powertools.utilities.typing import LambdaContext
+
+from callgate.domain.limits import MINUTE, SECOND
+from callgate.services.backend import Backend
+from callgate.services.checkpointing import make_checkpoint
+from callgate.services.messages import MakeCheckpoint
+
+_backend = cache(Backend.from_environment)
+
+
+def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
+    backend, order = _backend(), MakeCheckpoint.model_validate(event)
+    time_to_work = 15 * SECOND if order.is_awaited else 4 * MINUTE  # within a request, or before the next run
+    return make_checkpoint(backend, backend.now() + time_to_work, order.tenant).model_dump(mode="json")

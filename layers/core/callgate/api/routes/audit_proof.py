@@ -1,0 +1,128 @@
+"""What an auditor takes away: exports, checkpoints, the key that signs them, and a check of the whole log."""
+
+import re
+from collections.abc import Iterator
+from typing import Annotated, Literal
+from urllib.parse import urlencode
+
+from pydantic import BaseModel, Field
+
+from callgate.api.paging import CursorQuery, cursor_at, page
+from callgate.api.request import Request
+from callgate.api.routes.audit import READERS, Filters
+from callgate.api.routing import File, Reply, Routes
+from callgate.domain import csv_text
+from callgate.domain.audit import AuditRecord
+from callgate.domain.checkpoint import Checkpoint, as_pem
+from callgate.domain.errors import Code, Refusal
+from callgate.domain.jsontext import JsonObject, encode
+from callgate.domain.limits import SECOND
+from callgate.domain.verification import Problem
+from callgate.domain.views import OMITTED
+from callgate.services import audit_reader
+from callgate.services.audit_reader import Place, scope_of
+from callgate.store.checkpoints import MAX_NUMBER
+
+routes = Routes()
+
+_TIME_TO_VERIFY = 20 * SECOND
+
+
+class ExportQuery(Filters, CursorQuery):
+    format: Literal["jsonl", "csv"] = "jsonl"
+    limit: Annotated[int, Field(ge=1, le=10_000)] = 10_000
+    checkpoint: Annotated[int, Field(ge=1, le=MAX_NUMBER)] | None = None
+
+
+class Report(BaseModel):
+    is_valid: bool | None = Field(description="Null if nothing is wrong so far, and next_cursor leads to more.")
+    total_records: int = Field(description="That this request has checked.")
+    unsigned_records: int = Field(description="Of those, the ones that came after the checkpoint.")
+    checkpoint: int | None
+    signed_at: str | None
+    problems: list[Problem]
+
+
+class Verified(BaseModel):
+    ok: Literal[True] = True
+    report: Report
+    next_cursor: str | None = OMITTED
+
+
+class OneCheckpoint(BaseModel):
+    ok: Literal[True] = True
+    checkpoint: Checkpoint
+
+
+@routes.get("/v1/audit/export", READERS, {200: File})
+def export(request: Request, query: ExportQuery) -> Reply:
+    """Events, oldest first; or with `checkpoint`, that and all that it covers. A Link header leads to the next page."""
+    backend, scope = request.backend, scope_of(request.identity)
+    if query.checkpoint is None:
+        entries = audit_reader.events(backend, scope, query.search(), query.after, page_size=min(query.limit + 1, 500))
+        preamble = csv_text.rows([AuditRecord.model_fields]) if query.format == "csv" else b""
+    else:
+        checkpoint = _checkpoint(request, query, query.checkpoint)
+        entries, preamble = _covered(request, checkpoint, query), encode({"checkpoint": checkpoint}) + b"\n"
+    records, cursor = page(request, entries, query.limit)
+    if query.format == "csv":
+        text = csv_text.rows([each.get(name) for name in AuditRecord.model_fields] for each in records)
+    else:
+        text = b"".join(encode(each) + b"\n" for each in records)
+    headers = {"Content-Disposition": f'attachment; filename="audit.{query.format}"'}
+    if cursor:
+        following = urlencode(request.event.query_string_parameters | {"cursor": cursor})
+        headers |= {"Link": f'</v1/audit/export?{following}>; rel="next"', "X-Next-Cursor": cursor}
+    media_type = "text/csv; charset=utf-8" if query.format == "csv" else "application/x-ndjson"
+    return Reply(File(media_type=media_type, content=text if query.cursor else preamble + text), 200, headers)
+
+
+def _checkpoint(request: Request, query: ExportQuery, number: int) -> Checkpoint:
+    if query.format != "jsonl" or query.search() != Filters().search():
+        raise Refusal(Code.INVALID_REQUEST, "An export with a checkpoint is the whole log as JSONL, with no filter.")
+    if (found := request.backend.checkpoints.numbered(number, scope_of(request.identity))) is None:
+        raise Refusal(Code.NOT_FOUND, "There is no such checkpoint. POST /v1/audit/checkpoints gives one.")
+    return found
+
+
+def _covered(request: Request, checkpoint: Checkpoint, query: CursorQuery) -> Iterator[tuple[str, JsonObject | None]]:
+    for (chain, position), record in audit_reader.covered_by(request.backend, checkpoint, _place(query)):
+        yield f"{chain}/{position}", record
+
+
+def _place(query: CursorQuery) -> Place:
+    if not (found := re.fullmatch(r"(.*)/(\d{1,15})", query.after or "/0")):
+        raise Refusal(Code.INVALID_REQUEST, "cursor is from another kind of list.")
+    return found[1], int(found[2])
+
+
+@routes.get("/v1/audit/verify", READERS, {200: Verified})
+def verify(request: Request, query: CursorQuery) -> Reply:
+    """Check each record and link, and that the chains have what the latest checkpoint says. A long log takes pages."""
+    verifier, checkpoint, stopped_at = audit_reader.verify(
+        request.backend, scope_of(request.identity), _place(query), request.started_at + _TIME_TO_VERIFY
+    )
+    report = Report(
+        is_valid=False if verifier.problems else None if stopped_at else True,
+        total_records=verifier.records,
+        unsigned_records=verifier.unsigned,
+        checkpoint=checkpoint.number if checkpoint else None,
+        signed_at=checkpoint.signed_at if checkpoint else None,
+        problems=verifier.problems,
+    )
+    # No page follows one with a problem, or the last could say that all is well.
+    cursor = cursor_at("{}/{}".format(*stopped_at)) if stopped_at and not verifier.problems else None
+    return Reply(Verified(report=report, next_cursor=cursor))
+
+
+@routes.post("/v1/audit/checkpoints", READERS, {200: OneCheckpoint})
+def make_checkpoint(request: Request) -> Reply:
+    """Sign the log as it stands. An auditor gets an excerpt, with their tenant's chains."""
+    return Reply(OneCheckpoint(checkpoint=audit_reader.new_checkpoint(request.backend, scope_of(request.identity))))
+
+
+@routes.get("/v1/audit/public-key", READERS, {200: File})
+def public_key(request: Request) -> Reply:
+    """The key that verifies checkpoints, as PEM."""
+    pem = as_pem(request.backend.checkpoints.public_key).encode()
+    return Reply(File(media_type="application/x-pem-file", content=pem))

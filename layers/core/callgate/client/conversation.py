@@ -1,0 +1,176 @@
+"""What the client says and when, without I/O. Each function yields requests to send and seconds to sleep."""
+
+import os
+import random
+import time
+import uuid
+from collections.abc import Callable, Generator, Mapping
+from contextlib import suppress
+from typing import Any, TypedDict, TypeVar
+from urllib.parse import quote
+
+import httpx2
+
+from callgate.client.answers import Json, Pending, Result
+from callgate.client.errors import CallgateError, NoAnswer, StillPending
+
+T = TypeVar("T")
+
+# A request is answered with its response, or with the error that kept it from having one.
+Steps = Generator[httpx2.Request | float, Any, T]
+OnPending = Callable[[Pending], object]
+
+DEFAULT_URL = "http://127.0.0.1:9090"
+
+_HOLD_SECS = 25
+_TIMEOUT = httpx2.Timeout(_HOLD_SECS + 15, connect=5).as_dict()
+_MAX_PAUSE_SECS = 10
+# APPROVAL_TIMEOUT is retryable too, but to ask a person again is for the caller to decide.
+_PASSING = {"INTERNAL_ERROR", "NOT_READY", "RATE_LIMITED", "SERVER_UNREACHABLE", "UPSTREAM_TIMEOUT"}
+
+
+class Options(TypedDict, total=False):
+    """The other fields of a request. A batch takes the first four."""
+
+    idempotency_key: str | None
+    session_id: str | None
+    request_id: str | None
+    context: Mapping[str, str] | None
+    tool_call_ref: str | None
+    wait_for_connection: bool
+    input_responses: Mapping[str, Any] | None
+    request_state: str | None
+
+
+class Conversation:
+    def __init__(self, url: str | None, key: str | None, user: str | None, retries: int) -> None:
+        self.url = (url or os.environ.get("CALLGATE_URL") or DEFAULT_URL).rstrip("/")
+        if not (key := (key or os.environ.get("CALLGATE_KEY", "")).strip()):
+            raise ValueError("Callgate needs a key: pass one, or set CALLGATE_KEY.")
+        if not (key.isascii() and key.isprintable()):
+            raise ValueError("The key has a character that no key has.")
+        self._headers = {b"Authorization": f"Bearer {key}".encode(), **({b"X-Actor-Id": user.encode()} if user else {})}
+        self._retries = retries
+
+    def ask(
+        self,
+        method: str,
+        path: str,
+        body: Any = None,
+        params: Mapping[str, Any] | None = None,
+        *,
+        is_safe: bool = False,
+    ) -> Steps[httpx2.Response]:
+        """A GET, or what `is_safe` to send twice, is tried again after a failure that may pass."""
+        url = httpx2.URL(self.url + path).copy_merge_params({k: v for k, v in (params or {}).items() if v is not None})
+        return self._exchange(self._request(method, url, body), is_safe or method == "GET")
+
+    def start(self, path: str, fields: Json, options: Options, hold_secs: float) -> Steps[Result | Pending]:
+        body: Json = fields | {name: value for name, value in options.items() if value is not None}
+        if "idempotency_key" not in body and "tool_call_ref" not in body:  # that is a key too
+            body["idempotency_key"] = str(uuid.uuid4())
+        request = self._request("POST", httpx2.URL(self.url + path), body)
+        request.headers["Prefer"] = f"wait={min(hold_secs, _HOLD_SECS):.3f}"
+        try:
+            return (yield from self._read((yield from self._exchange(request, is_safe=True))))
+        except CallgateError as error:
+            error.idempotency_key = body.get("idempotency_key")
+            raise
+
+    def run(
+        self, path: str, fields: Json, options: Options, timeout: float | None, on_pending: OnPending | None
+    ) -> Steps[Result]:
+        ends_at = _deadline(timeout)
+        # Whoever wants to hear that the call is pending should not have to wait for that.
+        first = yield from self.start(path, fields, options, min(_left(ends_at), 1 if on_pending else _HOLD_SECS))
+        return (yield from self._follow(first, ends_at, on_pending))
+
+    def finish(self, state: Result | Pending, timeout: float | None, on_pending: OnPending | None) -> Steps[Result]:
+        if isinstance(state, Pending):
+            state = yield from self._look(state, 0)
+        return (yield from self._follow(state, _deadline(timeout), on_pending))
+
+    def cancel(self, operation_id: str) -> Steps[bool]:
+        try:
+            yield from self.ask("POST", f"/v1/operations/{quote(operation_id, safe='')}/cancel", is_safe=True)
+        except CallgateError as error:
+            if error.code != "NOT_FOUND":
+                raise
+            return False
+        return True
+
+    def _follow(self, state: Result | Pending, ends_at: float, on_pending: OnPending | None) -> Steps[Result]:
+        told = None
+        while isinstance(state, Pending):
+            if on_pending and told != (told := (state.status, state.approval_id)):
+                on_pending(state)
+            if not (left := _left(ends_at)):
+                raise StillPending(state)
+            asked_at = time.monotonic()
+            state = yield from self._look(state, left)
+            if isinstance(state, Pending) and time.monotonic() < asked_at + 1:  # it was not held
+                yield min(1.0, _left(ends_at))
+        return state
+
+    def _look(self, pending: Pending, hold_secs: float) -> Steps[Result | Pending]:
+        try:
+            response = yield from self.ask(
+                "GET", pending.location, params={"wait": round(min(hold_secs, _HOLD_SECS), 3)}
+            )
+        except NoAnswer as error:
+            error.call_id = pending.id
+            raise
+        return (yield from self._read(response))
+
+    def _read(self, response: httpx2.Response) -> Steps[Result | Pending]:
+        body = response.json()
+        work_id = body.get("batch_id") or body["call_id"]
+        if response.status_code == 202:
+            location = response.headers["Location"]
+            return Pending(work_id, body["status"], location, body.get("approval_id"), body.get("connect_url"), body)
+        if link := body.get("data_url"):  # it is signed, and must not be sent our key
+            download = httpx2.Request("GET", link, extensions={"timeout": _TIMEOUT})
+            body["data"] = (yield from self._exchange(download, is_safe=True)).json()
+        if body.get("error"):
+            raise CallgateError.of(body)
+        return Result(work_id, body, was_replayed="Idempotent-Replayed" in response.headers)
+
+    def _request(self, method: str, url: httpx2.URL, body: Any) -> httpx2.Request:
+        return httpx2.Request(method, url, json=body, headers=self._headers, extensions={"timeout": _TIMEOUT})
+
+    def _exchange(self, request: httpx2.Request, is_safe: bool) -> Steps[httpx2.Response]:
+        attempt = 0
+        while True:
+            answer: httpx2.Response | Exception = yield request
+            if isinstance(answer, httpx2.Response) and answer.is_success:
+                return answer
+            error, may_pass = self._error(answer)
+            is_an_end = request.method == "GET" and error.body.get("state")  # reading it again would not change it
+            pause = error.retry_after or random.uniform(0.5, 1) * min(0.25 * 2**attempt, _MAX_PAUSE_SECS)
+            if not (is_safe and may_pass) or is_an_end or attempt >= self._retries or pause > _MAX_PAUSE_SECS:
+                raise error
+            attempt += 1
+            yield pause
+
+    def _error(self, answer: httpx2.Response | Exception) -> tuple[CallgateError, bool]:
+        if isinstance(answer, Exception):
+            return NoAnswer(f"No answer from {self.url}: {answer or type(answer).__name__}"), True
+        with suppress(ValueError, KeyError, TypeError, AttributeError):
+            error = CallgateError.of(answer.json())
+            error.retry_after = float(answer.headers.get("Retry-After", 0)) or None
+            return error, error.retryable and error.code in _PASSING
+        status = answer.status_code  # from API Gateway, or from something else in between
+        return NoAnswer(f"{self.url} answered HTTP {status}: {answer.text[:200]}"), status == 429 or status >= 500
+
+
+def pending_with(work_id: str) -> Pending:
+    kind = "batches" if work_id.startswith("batch_") else "calls"
+    return Pending(work_id, "not yet read", f"/v1/{kind}/{quote(work_id, safe='')}")
+
+
+def _deadline(timeout: float | None) -> float:
+    return time.monotonic() + (float("inf") if timeout is None else timeout)
+
+
+def _left(ends_at: float) -> float:
+    return max(ends_at - time.monotonic(), 0)

@@ -1,0 +1,111 @@
+"""The inbox, and deciding an approval. A vote always carries the digest of the arguments that were on the screen."""
+
+from collections.abc import Callable
+
+from callgate.api.errors import STATUS
+from callgate.api.paging import page
+from callgate.api.request import checked, json_object
+from callgate.api.routes.approvals import ApprovalsQuery, RejectBody, listed
+from callgate.api.routing import Reply, Routes
+from callgate.console.rendering import diff_lines, go_to, json_lines
+from callgate.console.visits import SECTIONS, Visit, signed_in
+from callgate.domain import voting
+from callgate.domain.errors import Code, Refusal
+from callgate.domain.identity import Role
+from callgate.services import approvals
+from callgate.services.payloads import Sanitized
+from callgate.services.views import approval_view
+
+routes = Routes()
+
+_READERS = SECTIONS["approvals"]
+_ONE = "/console/approvals/{approval_id}"
+
+
+@signed_in(routes, "GET", "/console/approvals", *_READERS)
+def inbox(visit: Visit) -> Reply:
+    """The approvals that are pending, or those of another status."""
+    query = checked(ApprovalsQuery, {"status": "pending", "limit": 25} | visit.query)
+    found, cursor = page(visit.request, listed(visit.backend, visit.identity, query), query.limit)
+    return visit.render("approvals", approvals=found, shown=query.status, more=visit.link_to(cursor))
+
+
+@signed_in(routes, "GET", _ONE, *_READERS)
+def approval(visit: Visit, approval_id: str) -> Reply:
+    """One approval, with all its arguments and what an edit has changed."""
+    return _shown(visit, approval_id)
+
+
+def _shown(visit: Visit, approval_id: str, refusal: Refusal | None = None) -> Reply:
+    backend, who = visit.backend, visit.identity
+    call = approvals.find(backend, who, approval_id)
+    view = approval_view(backend, call)
+    typed = visit.form.get("args") if refusal else None
+    return visit.render(
+        "approval",
+        STATUS[refusal.failure.code] if refusal else 200,
+        approval=view,
+        edit=diff_lines(Sanitized(backend, call, 0).args, view.sanitized_args) if call.was_edited else None,
+        cannot_approve=_why_not(lambda: voting.check_may_approve(call, who, view.args_digest, backend.now())),
+        cannot_reject=_why_not(lambda: voting.check_may_decide(call, who, backend.now())),
+        has_voted=call.approval is not None and call.approval.has_vote_of(who),
+        problem=refusal and str(refusal),
+        is_editing=typed is not None,
+        draft=typed.splitlines() if typed is not None else json_lines(view.sanitized_args),
+    )
+
+
+def _why_not(check: Callable[[], object]) -> str | None:
+    try:
+        check()
+    except Refusal as refusal:
+        return str(refusal)
+    return None
+
+
+def _deciding(visit: Visit, approval_id: str, decide: Callable[[], Reply | object]) -> Reply:
+    """After a refusal, the page comes again with its reason and with what was typed."""
+    try:
+        answer = decide()
+    except Refusal as refusal:
+        return _shown(visit, approval_id, refusal)
+    return answer if isinstance(answer, Reply) else go_to(f"/console/approvals/{approval_id}")
+
+
+@signed_in(routes, "POST", f"{_ONE}/review", Role.APPROVER)
+def review_edit(visit: Visit, approval_id: str) -> Reply:
+    """Shows what an edit would change. It changes nothing."""
+
+    def review() -> Reply:
+        view = approval_view(visit.backend, approvals.find(visit.backend, visit.identity, approval_id))
+        if view.args_digest != visit.form.get("digest"):
+            raise Refusal(Code.CONFLICT, "Someone has edited the arguments meanwhile. Read them again.")
+        args = json_object(visit.form.get("args", "").encode(), "The edit")
+        if not (changes := diff_lines(view.sanitized_args, args)):
+            raise Refusal(Code.INVALID_REQUEST, "The edit changes nothing.")
+        return visit.render("review", approval=view, changes=changes, args=json_lines(args))
+
+    return _deciding(visit, approval_id, review)
+
+
+@signed_in(routes, "POST", f"{_ONE}/approve", Role.APPROVER)
+def approve(visit: Visit, approval_id: str) -> Reply:
+    """Vote for the call, as it is or as edited."""
+
+    def vote() -> object:
+        edited = json_object(visit.form["args"].encode(), "The edit") if "args" in visit.form else None
+        seen = visit.form.get("digest", "")
+        return approvals.approve(visit.backend, visit.identity, approval_id, modified_args=edited, args_digest=seen)
+
+    return _deciding(visit, approval_id, vote)
+
+
+@signed_in(routes, "POST", f"{_ONE}/reject", Role.APPROVER)
+def reject(visit: Visit, approval_id: str) -> Reply:
+    """Reject the call."""
+
+    def refuse() -> object:
+        reason = checked(RejectBody, {"reason": visit.form.get("reason")}).reason
+        return approvals.reject(visit.backend, visit.identity, approval_id, reason)
+
+    return _deciding(visit, approval_id, refuse)

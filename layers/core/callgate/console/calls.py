@@ -1,0 +1,91 @@
+"""Calls, and the timelines of a call and of a session."""
+
+from itertools import islice
+
+from callgate.api.paging import PageQuery, page
+from callgate.api.request import checked
+from callgate.api.routes.admin_calls import CallsQuery, listed
+from callgate.api.routing import Reply, Routes
+from callgate.console.visits import SECTIONS, Visit, signed_in
+from callgate.domain.audit import clipped
+from callgate.domain.call import DEFAULT_SESSION, Call, Origin
+from callgate.domain.errors import Code, Refusal
+from callgate.domain.identity import Role
+from callgate.domain.jsontext import JsonObject
+from callgate.domain.record import timestamp
+from callgate.domain.transitions import State
+from callgate.services import audit_reader, session_view
+from callgate.services.payloads import Sanitized
+from callgate.services.views import call_view
+
+routes = Routes()
+
+_MAX_EVENTS = 200
+
+
+@signed_in(routes, "GET", "/console/calls", *SECTIONS["calls"])
+def calls(visit: Visit) -> Reply:
+    """All calls for an admin; for an agent, a session of its own."""
+    if visit.has(Role.ADMIN):
+        query = checked(CallsQuery, {"limit": 25} | visit.query)
+        found, cursor = page(visit.request, listed(visit.backend, query), query.limit)
+        states = [state for state in State if state is not State.NEW]
+        return visit.render("calls", calls=found, states=states, more=visit.link_to(cursor))
+    caller = visit.identity.acting_for(visit.query.get("user") or visit.identity.name)
+    session = visit.query.get("session", DEFAULT_SESSION)
+    return _session(visit, Origin(caller=caller, request_id="", trace_id="", session_id=session), may_choose=True)
+
+
+@signed_in(routes, "GET", "/console/calls/{call_id}")
+def call(visit: Visit, call_id: str) -> Reply:
+    """What happened to a call, for its caller, its approvers, auditors and admins."""
+    found = _find(visit, call_id)
+    may_follow = _may_follow(visit, found)
+    result = clipped(Sanitized(visit.backend, found).result) if may_follow else None
+    view = call_view(visit.backend, found)
+    return visit.render("call", call=view, events=_events(visit, found), result=result, may_follow=may_follow)
+
+
+@signed_in(routes, "GET", "/console/calls/{call_id}/session")
+def session_of_call(visit: Visit, call_id: str) -> Reply:
+    """The session that a call belongs to, oldest first."""
+    if not _may_follow(visit, found := _find(visit, call_id)):
+        raise Refusal(Code.FORBIDDEN, "A session is shown to its owner, to auditors and to admins.")
+    return _session(visit, found.origin, may_choose=False)
+
+
+def _session(visit: Visit, origin: Origin, *, may_choose: bool) -> Reply:
+    query = checked(PageQuery, {"limit": 50, "cursor": visit.query.get("cursor")})
+    entries = session_view.tool_calls(visit.backend, origin, query.after, query.fetch_size)
+    found, cursor = page(visit.request, entries, query.limit)
+    return visit.render("session", origin=origin, calls=found, may_choose=may_choose, more=visit.link_to(cursor))
+
+
+def _find(visit: Visit, call_id: str) -> Call:
+    found = visit.backend.calls.get(call_id)
+    is_to_decide = found and found.approval and found.tenant == visit.identity.tenant and visit.has(Role.APPROVER)
+    if found is None or not found.exists(visit.backend.now()) or not (is_to_decide or _may_follow(visit, found)):
+        raise Refusal(
+            Code.NOT_FOUND, "There is no such call. Calls are kept for 30 days; the audit log has older ones."
+        )
+    return found
+
+
+def _may_follow(visit: Visit, found: Call) -> bool:
+    who, maker = visit.identity, found.origin.caller.identity
+    is_own = (who.source, who.name) == (maker.source, maker.name) and visit.has(Role.AGENT)
+    return visit.has(Role.ADMIN) or (who.tenant == found.tenant and (is_own or visit.has(Role.AUDITOR)))
+
+
+def _events(visit: Visit, found: Call) -> list[JsonObject]:
+    """Those in the log, and those that are still on their way there."""
+    search = audit_reader.Search({"call_id": found.id}, start_time=timestamp(found.created_at))
+    logged = (each for _, each in audit_reader.events(visit.backend, found.tenant, search, None, 100) if each)
+    unlogged = [
+        {"id": each.id, "timestamp": timestamp(each.at), "event_type": each.type, "status": each.status}
+        | {"operator_id": each.facts.get("operator_id")}
+        for each in found.outbox
+    ]
+    return sorted(
+        {each["id"]: each for each in (*unlogged, *islice(logged, _MAX_EVENTS))}.values(), key=lambda each: each["id"]
+    )

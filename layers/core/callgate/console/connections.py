@@ -1,0 +1,27 @@
+"""A person's own connected accounts."""
+
+from callgate.api.routing import Reply, Routes
+from callgate.console.rendering import go_to
+from callgate.console.visits import Visit, signed_in
+from callgate.domain.errors import Code, Refusal
+from callgate.domain.record import timestamp
+from callgate.services import accounts
+
+routes = Routes()
+
+
+@signed_in(routes, "GET", "/console/connections")
+def connections(visit: Visit) -> Reply:
+    """The accounts in which agents act for this person."""
+    own = accounts.of_person(visit.backend, visit.identity)
+    return visit.render("connections", accounts=[(each, timestamp(each.connected_at)) for each in own])
+
+
+@signed_in(routes, "POST", "/console/connections/{account_id}/disconnect")
+def disconnect(visit: Visit, account_id: str) -> Reply:
+    """Stop using one, and revoke its tokens."""
+    account = next((each for each in accounts.of_person(visit.backend, visit.identity) if each.id == account_id), None)
+    if account is None:
+        raise Refusal(Code.NOT_FOUND, "You have no such account connected.")
+    accounts.disconnect(visit.backend, account, visit.identity.name)
+    return go_to("/console/connections")

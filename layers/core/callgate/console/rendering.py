@@ -1,0 +1,91 @@
+"""From templates to replies. No page has a script, and whatever is put into one is escaped and made visible."""
+
+import difflib
+import json
+import re
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+from urllib.parse import quote
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from callgate.api.errors import STATUS
+from callgate.api.request import Request
+from callgate.api.routing import Html, Reply
+from callgate.domain.errors import Refusal
+from callgate.domain.visible import visible
+from callgate.upstreams.oauth import ProviderError
+
+_POLICY = "default-src 'none'; style-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'"
+
+
+def json_lines(value: Any) -> list[str]:
+    """Still JSON for the same value, so that it can be edited and sent back."""
+    return [visible(line) for line in json.dumps(value, ensure_ascii=False, indent=2).split("\n")]
+
+
+def diff_lines(before: Any, after: Any) -> list[str]:
+    old, new = json_lines(before), json_lines(after)
+    return [line for line in difflib.unified_diff(old, new, n=len(old), lineterm="") if line[:2] != "@@"][2:]
+
+
+@cache
+def _templates() -> Environment:
+    # `visible`, because a name that hides or reverses part of itself could pass for another's.
+    templates = Environment(
+        loader=PackageLoader("callgate.console"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: visible(value) if isinstance(value, str) and not isinstance(value, Markup) else value,
+    )
+    templates.filters |= {"json_lines": json_lines, "segment": lambda text: quote(text, safe="")}
+    return templates
+
+
+def render(name: str, status: int = 200, *, may_leave: bool = False, **values: Any) -> Reply:
+    """`may_leave` is for a page whose form leads to another site, and whose address is a secret."""
+    headers = {
+        "Content-Security-Policy": _POLICY if may_leave else f"{_POLICY}; form-action 'self'",
+        "Referrer-Policy": "no-referrer",
+    }
+    html = _templates().get_template(f"{name}.html").render({"visit": None} | values)
+    return Reply(Html(html), status, headers)
+
+
+def go_to(address: str, **headers: str) -> Reply:
+    return Reply(None, 303, {"Location": address, "Referrer-Policy": "no-referrer", **headers})
+
+
+def or_error_page(serve: Callable[[], Reply], **values: Any) -> Reply:
+    try:
+        return serve()
+    except Refusal as refusal:
+        return render("problem", STATUS[refusal.failure.code], message=refusal.failure.message, **values)
+    except ProviderError as error:
+        return render("problem", 502, message=f"The provider could not be used: {error}.", **values)
+
+
+class Cookie:
+    """It holds a random token. Lax: it is sent on a link from Slack and on a provider's redirect, and with no other
+    site's form.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def read(self, request: Request) -> str:
+        value = request.event.resolved_cookies_field.get(self._name_for(request), "")
+        return value if re.fullmatch(r"[\w-]{32}", value, re.ASCII) else ""
+
+    def header(self, request: Request, value: str) -> dict[str, str]:
+        name = self._name_for(request)
+        flags = "; Secure" * name.startswith("__Host-") + "; Max-Age=0" * (not value)
+        return {"Set-Cookie": f"{name}={value}; Path=/; HttpOnly; SameSite=Lax{flags}"}
+
+    def _name_for(self, request: Request) -> str:
+        # The prefix keeps a neighbouring subdomain from planting one.
+        return f"__Host-{self._name}" if request.base_url.startswith("https") else self._name

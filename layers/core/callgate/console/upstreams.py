@@ -1,0 +1,43 @@
+"""Upstreams: their breakers, their traffic, and the changes to their tools that await review."""
+
+from itertools import islice
+
+from callgate.api.request import checked, json_object
+from callgate.api.routes.servers import all_views
+from callgate.api.routes.tool_changes import AcceptBody, Change
+from callgate.api.routing import Reply, Routes
+from callgate.console.rendering import go_to
+from callgate.console.visits import Visit, signed_in
+from callgate.domain.identity import Role
+from callgate.domain.limits import SECOND
+from callgate.services import on_call, pins, traffic
+
+routes = Routes()
+
+_MAX_CHANGES = 20
+_TIME_TO_COUNT = 10 * SECOND
+
+
+@signed_in(routes, "GET", "/console/upstreams", Role.ADMIN)
+def upstreams(visit: Visit) -> Reply:
+    """Each upstream with its last hour, and the tools that are held."""
+    backend, until = visit.backend, visit.request.started_at + _TIME_TO_COUNT
+    servers = [(each, traffic.last_hour(backend, each.id, until)) for each in all_views(backend)]
+    held = sorted(pins.held(backend), key=lambda each: each.changed is None)
+    changes = [Change.of(each) for each in islice(held, _MAX_CHANGES)]
+    return visit.render("upstreams", servers=servers, changes=changes, held=len(held))
+
+
+@signed_in(routes, "POST", "/console/upstreams/{server_id}/reset", Role.ADMIN)
+def reset_breaker(visit: Visit, server_id: str) -> Reply:
+    """Close an upstream's breaker."""
+    on_call.reset_breaker(visit.backend, visit.identity, server_id)
+    return go_to("/console/upstreams")
+
+
+@signed_in(routes, "POST", "/console/upstreams/accept", Role.ADMIN)
+def accept_change(visit: Visit) -> Reply:
+    """Pin the changed definition that was on the screen."""
+    reviewed = checked(AcceptBody, {"changes": json_object(visit.form.get("changes", "").encode())})
+    pins.accept(visit.backend, visit.identity, reviewed.changes)
+    return go_to("/console/upstreams")

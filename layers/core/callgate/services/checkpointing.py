@@ -1,0 +1,63 @@
+"""Signing the audit log. Only what continues the last checkpoint is signed, so a rewritten chain never is."""
+
+from callgate.domain.audit import ChainHead, tenant_of
+from callgate.domain.checkpoint import Checkpoint
+from callgate.domain.jsontext import encode
+from callgate.domain.limits import MIB
+from callgate.domain.record import timestamp
+from callgate.domain.verification import Verifier
+from callgate.services.backend import Backend
+
+_PART_BYTES = 16 * MIB
+
+
+def make_checkpoint(backend: Backend, until: int, tenant: str | None = None) -> Checkpoint:
+    """The latest checkpoint, which is new if the log has grown; or its excerpt for a tenant."""
+    last = backend.checkpoints.latest() or Checkpoint(number=0, signed_at="", heads=())
+    chains = sorted({*backend.audit.chains(), *(head.chain for head in last.heads)})
+    heads, broken = [], []
+    for place, chain in enumerate(chains):
+        # A share of the time for each, or a backlog in one would keep the others from ever being signed.
+        share = (until - backend.now()) // (len(chains) - place)
+        head, is_whole = _extend(backend, last.head_of(chain), backend.now() + share)
+        heads += [head] * (head.position > 0)
+        broken += [chain] * (not is_whole)
+    if not last.number or (tuple(heads), tuple(broken)) != (last.heads, last.broken):
+        signed_at = timestamp(backend.now())
+        last = backend.checkpoints.add(
+            Checkpoint(number=last.number + 1, signed_at=signed_at, heads=heads, broken=broken)
+        )
+    if tenant is None:
+        return last
+    excerpt = {
+        "tenant": tenant,
+        "heads": tuple(head for head in last.heads if tenant_of(head.chain) == tenant),
+        "broken": tuple(chain for chain in last.broken if tenant_of(chain) == tenant),
+    }
+    return backend.checkpoints.numbered(last.number, tenant) or backend.checkpoints.add(last.model_copy(update=excerpt))
+
+
+def _extend(backend: Backend, signed: ChainHead, until: int) -> tuple[ChainHead, bool]:
+    """Check and archive what has come since. It gives the last good record, and whether no bad one followed."""
+    verifier, chain = Verifier([signed], is_live=True), signed.chain
+    records = backend.audit.in_chain(chain, after=max(signed.position - 1, 0))
+    if signed.position and next(records, (0, {}))[1].get("hash") != signed.hash:
+        verifier.report("rehashed", "The record that was last signed is gone or replaced.", position=signed.position)
+    verifier.resume(signed)
+    head, first, lines = signed, signed.position + 1, bytearray()
+    for position, record in () if verifier.problems else records:
+        verifier.take(record, stored_at=(chain, position))
+        if verifier.problems:
+            break
+        head = ChainHead(chain=chain, position=position, hash=record["hash"])
+        lines += encode(record) + b"\n"
+        if len(lines) >= _PART_BYTES:
+            backend.checkpoints.keep_records(chain, first, head.position, bytes(lines))
+            first, lines = head.position + 1, bytearray()
+        if backend.now() >= until:
+            break
+    if lines:
+        backend.checkpoints.keep_records(chain, first, head.position, bytes(lines))
+    for problem in verifier.problems:
+        backend.log.error("an audit chain is broken", chain=chain, position=problem.position, problem=problem.message)
+    return head, not verifier.problems
