@@ -4,14 +4,54 @@ Description: Callgate checks, approves, runs once and audits the tool calls of A
 
 # This is the only description of the system: `callgate dev` builds its local stack from it.
 
+Metadata:
+  # They take an empty default for an id, although a condition keeps it from being used.
+  cfn-lint: {config: {ignore_checks: [W1030, W1033]}}
+
 Parameters:
+  AlarmTopicArn:
+    Type: String
+    Default: ""
+    Description: An SNS topic for the alarms. Without one they show only in CloudWatch.
+  DomainName:
+    Type: String
+    Default: ""
+    Description: A name of your own for the API. Point it at the output DomainTarget.
+  CertificateArn:
+    Type: String
+    Default: ""
+    Description: The ACM certificate for DomainName, in this region.
+  VpcSubnetIds:
+    Type: String
+    Default: ""
+    Description: To run in a VPC, its private subnets, with commas between. They need a route to AWS's APIs.
+  VpcSecurityGroupIds:
+    Type: String
+    Default: ""
+    Description: The security groups for VpcSubnetIds, with commas between.
   IntakeConcurrency:
     Type: Number
-    Default: 200
+    Default: 0
     MinValue: 0
     Description: >-
       Most agent requests served at once, so that waiting requests cannot take the capacity of the work that they wait
-      for. 0 sets no cap, which an account with a low concurrency quota needs.
+      for. Set it to about half your account's quota. 0 sets no cap, since a new account has none to reserve.
+  ExecutorConcurrency:
+    Type: Number
+    Default: 0
+    MinValue: 0
+    MaxValue: 1000
+    Description: Most calls at upstreams at once, from 2. 0 sets no cap.
+  RequestsPerSecond:
+    Type: Number
+    Default: 500
+    MinValue: 1
+    Description: Above this rate, API Gateway answers 429. Each route has its own allowance.
+  LogDays:
+    Type: Number
+    Default: 30
+    AllowedValues: [1, 3, 5, 7, 14, 30, 60, 90, 180, 365, 400, 731, 1827, 3653]
+    Description: How long function logs and access logs are kept.
   AuditLockDays:
     Type: Number
     Default: 400
@@ -27,9 +67,22 @@ Parameters:
     Default: ""
     Description: A Lambda layer with the programs of your stdio servers, if you have any.
 
+Rules:
+  DomainHasCertificate:
+    RuleCondition: !Not [!Equals [!Ref DomainName, ""]]
+    Assertions: [{Assert: !Not [!Equals [!Ref CertificateArn, ""]], AssertDescription: DomainName needs CertificateArn.}]
+  SubnetsHaveSecurityGroups:
+    RuleCondition: !Not [!Equals [!Ref VpcSubnetIds, ""]]
+    Assertions:
+      - {Assert: !Not [!Equals [!Ref VpcSecurityGroupIds, ""]], AssertDescription: VpcSubnetIds needs VpcSecurityGroupIds.}
+
 Conditions:
-  HasStdioLayer: !Not [!Equals [!Ref StdioLayerArn, ""]]
+  HasAlarmTopic: !Not [!Equals [!Ref AlarmTopicArn, ""]]
+  HasDomain: !Not [!Equals [!Ref DomainName, ""]]
+  InVpc: !Not [!Equals [!Ref VpcSubnetIds, ""]]
   CapIntake: !Not [!Equals [!Ref IntakeConcurrency, 0]]
+  CapExecutor: !Not [!Equals [!Ref ExecutorConcurrency, 0]]
+  HasStdioLayer: !Not [!Equals [!Ref StdioLayerArn, ""]]
 
 Globals:
   Function:
@@ -39,8 +92,15 @@ Globals:
     MemorySize: 512
     Timeout: 30
     Layers: [!Ref CoreLayer]
+    LoggingConfig: {LogGroup: !Ref Logs}
+    VpcConfig: !If
+      - InVpc
+      - {SubnetIds: !Split [",", !Ref VpcSubnetIds], SecurityGroupIds: !Split [",", !Ref VpcSecurityGroupIds]}
+      - !Ref AWS::NoValue
     Environment:
       Variables:
+        AWS_ENDPOINT_URL: ""  # no effect; `sam local invoke` can set only what is declared
+        CALLGATE_STACK: !Ref AWS::StackName
         CALLGATE_CALLS_TABLE: !Ref ToolRequests
         CALLGATE_STAGING_TABLE: !Ref StagingBuffer
         CALLGATE_SESSIONS_TABLE: !Ref Sessions
@@ -62,10 +122,11 @@ Globals:
 
 Resources:
   # ---------------------------------------------------------------- functions
+  # Each has a role that is written out. The roles that SAM makes could read every queue and stream of the account.
 
   CoreLayer:
     Type: AWS::Serverless::LayerVersion
-    Metadata: {BuildMethod: python3.13, BuildArchitecture: arm64}
+    Metadata: {BuildMethod: makefile, BuildArchitecture: arm64}
     Properties:
       ContentUri: layers/core
       CompatibleRuntimes: [python3.13]
@@ -73,11 +134,32 @@ Resources:
 
   Api:
     Type: AWS::Serverless::HttpApi
+    Properties:
+      DefaultRouteSettings: {ThrottlingRateLimit: !Ref RequestsPerSecond, ThrottlingBurstLimit: !Ref RequestsPerSecond}
+      AccessLogSettings:
+        DestinationArn: !GetAtt AccessLogs.Arn
+        # The route and not the path, which for a connect link is a secret.
+        Format: >-
+          {"time": "$context.requestTime", "id": "$context.requestId", "ip": "$context.identity.sourceIp",
+          "route": "$context.routeKey", "status": "$context.status", "ms": "$context.responseLatency"}
+
+  Domain:
+    Type: AWS::ApiGatewayV2::DomainName
+    Condition: HasDomain
+    Properties:
+      DomainName: !Ref DomainName
+      DomainNameConfigurations: [{CertificateArn: !Ref CertificateArn, EndpointType: REGIONAL, SecurityPolicy: TLS_1_2}]
+
+  DomainMapping:
+    Type: AWS::ApiGatewayV2::ApiMapping
+    Condition: HasDomain
+    Properties: {ApiId: !Ref Api, DomainName: !Ref Domain, Stage: !Ref Api.Stage}
 
   Intake:
     Type: AWS::Serverless::Function
     Properties:
       CodeUri: functions/intake
+      Role: !GetAtt IntakeRole.Arn
       ReservedConcurrentExecutions: !If [CapIntake, !Ref IntakeConcurrency, !Ref AWS::NoValue]
       Events:
         Health: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /healthz}}
@@ -101,29 +183,37 @@ Resources:
         McpResourceMetadata: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /.well-known/oauth-protected-resource/mcp}}
         OpenApi: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /openapi.json}}
         AnythingElse: {Type: HttpApi, Properties: {ApiId: !Ref Api}}
+
+  IntakeRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        {Version: "2012-10-17", Statement: [{Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}]}
+      ManagedPolicyArns:
+        [!Ref NetworkPolicy, !Ref WriteLogsPolicy, !Ref ReadConfigPolicy, !Ref ChangeCallsPolicy, !Ref AdmitPolicy, !Ref ChangeConnectionsPolicy]
       Policies:
-        - !Ref ReadConfigPolicy
-        - !Ref ChangeCallsPolicy
-        - !Ref AdmitPolicy
-        - !Ref ChangeConnectionsPolicy
-        - Statement:
-            - Effect: Allow
-              Action: [dynamodb:GetItem, dynamodb:PutItem]
-              Resource: [!GetAtt Idempotency.Arn, !GetAtt StagingBuffer.Arn, !GetAtt Sessions.Arn]
-            - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: [!GetAtt ToolRequests.Arn, !GetAtt StagingBuffer.Arn]}
-            - Effect: Allow
-              Action: dynamodb:Query
-              Resource:
-                - !Sub "${ToolRequests.Arn}/index/by_request"
-                - !Sub "${ToolRequests.Arn}/index/by_session"
-                - !Sub "${Connections.Arn}/index/by_request"
-                - !Sub "${StagingBuffer.Arn}/index/by_request"
-                - !Sub "${StagingBuffer.Arn}/index/by_session"
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:PutItem]
+                Resource: [!GetAtt Idempotency.Arn, !GetAtt StagingBuffer.Arn, !GetAtt Sessions.Arn]
+              - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: [!GetAtt ToolRequests.Arn, !GetAtt StagingBuffer.Arn]}
+              - Effect: Allow
+                Action: dynamodb:Query
+                Resource:
+                  - !Sub "${ToolRequests.Arn}/index/by_request"
+                  - !Sub "${ToolRequests.Arn}/index/by_session"
+                  - !Sub "${Connections.Arn}/index/by_request"
+                  - !Sub "${StagingBuffer.Arn}/index/by_request"
+                  - !Sub "${StagingBuffer.Arn}/index/by_session"
 
   Executor:
     Type: AWS::Serverless::Function
     Properties:
       CodeUri: functions/executor
+      Role: !GetAtt ExecutorRole.Arn
       MemorySize: 1024  # a result may be 32 MiB, and is held several times over while it is parsed
       Timeout: 900
       RecursiveLoop: Allow  # a batch is a chain of up to 100 messages, and Lambda would cut it at 16
@@ -134,51 +224,75 @@ Resources:
           Properties:
             Queue: !GetAtt ExecutionQueue.Arn
             BatchSize: 1  # one call may take 14 minutes, and must not hold up another
+            ScalingConfig: !If [CapExecutor, {MaximumConcurrency: !Ref ExecutorConcurrency}, !Ref AWS::NoValue]
             FunctionResponseTypes: [ReportBatchItemFailures]
-      Policies:
-        - !Ref ReadConfigPolicy
-        - !Ref ChangeCallsPolicy
-        - !Ref AdmitPolicy
-        - !Ref ReadSecretsPolicy
-        - !Ref ChangeConnectionsPolicy
-        - Statement:
-            - Effect: Allow
-              Action: [dynamodb:GetItem, dynamodb:PutItem]
-              Resource: [!GetAtt Breakers.Arn, !GetAtt Tools.Arn, !GetAtt Idempotency.Arn, !GetAtt StagingBuffer.Arn]
-            - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: !GetAtt ToolRequests.Arn}
-            - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/catalog/*"}
-            - {Effect: Allow, Action: lambda:InvokeFunction, Resource: !GetAtt StdioRunner.Arn}
-            # lambdaServers reach only the functions that are tagged for this stack.
-            - Effect: Allow
-              Action: lambda:InvokeFunction
-              Resource: !Sub "arn:${AWS::Partition}:lambda:*:${AWS::AccountId}:function:*"
-              Condition: {StringEquals: {"aws:ResourceTag/callgate": !Ref AWS::StackName}}
-            - Effect: Allow
-              Action: kms:Decrypt
-              Resource: !GetAtt CredentialsKey.Arn
-              Condition: {StringEquals: {"kms:EncryptionContext:purpose": [upstream, oauth_client, tokens]}}
-            - Effect: Allow
-              Action: kms:Encrypt
-              Resource: !GetAtt CredentialsKey.Arn
-              Condition: {StringEquals: {"kms:EncryptionContext:purpose": tokens}}
-            - Effect: Allow
-              Action: dynamodb:Query
-              Resource: [!Sub "${Connections.Arn}/index/by_connector", !Sub "${Connections.Arn}/index/by_user"]
 
-  # It runs other people's programs, so it has no policy.
+  ExecutorRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        {Version: "2012-10-17", Statement: [{Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}]}
+      ManagedPolicyArns:
+        [!Ref NetworkPolicy, !Ref WriteLogsPolicy, !Ref ReadConfigPolicy, !Ref ChangeCallsPolicy, !Ref AdmitPolicy, !Ref ReadSecretsPolicy, !Ref ChangeConnectionsPolicy]
+      Policies:
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - {Effect: Allow, Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes], Resource: !GetAtt ExecutionQueue.Arn}
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:PutItem]
+                Resource: [!GetAtt Breakers.Arn, !GetAtt Tools.Arn, !GetAtt Idempotency.Arn, !GetAtt StagingBuffer.Arn]
+              - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: !GetAtt ToolRequests.Arn}
+              - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/catalog/*"}
+              - {Effect: Allow, Action: lambda:InvokeFunction, Resource: !GetAtt StdioRunner.Arn}
+              # lambdaServers reach only the functions that are tagged for this stack.
+              - Effect: Allow
+                Action: lambda:InvokeFunction
+                Resource: !Sub "arn:${AWS::Partition}:lambda:*:${AWS::AccountId}:function:*"
+                Condition: {StringEquals: {"aws:ResourceTag/callgate": !Ref AWS::StackName}}
+              - Effect: Allow
+                Action: kms:Decrypt
+                Resource: !GetAtt CredentialsKey.Arn
+                Condition: {StringEquals: {"kms:EncryptionContext:purpose": [upstream, oauth_client, tokens]}}
+              - Effect: Allow
+                Action: kms:Encrypt
+                Resource: !GetAtt CredentialsKey.Arn
+                Condition: {StringEquals: {"kms:EncryptionContext:purpose": tokens}}
+              - Effect: Allow
+                Action: dynamodb:Query
+                Resource: [!Sub "${Connections.Arn}/index/by_connector", !Sub "${Connections.Arn}/index/by_user"]
+
+  # It runs other people's programs, so it can only write a log of its own.
   StdioRunner:
     Type: AWS::Serverless::Function
     Properties:
       CodeUri: functions/stdio_runner
+      Role: !GetAtt StdioRunnerRole.Arn
       MemorySize: 1024
       Timeout: 900
       TenancyConfig: {TenantIsolationMode: PER_TENANT}  # an instance serves one server, and one account of it
       Layers: [!If [HasStdioLayer, !Ref StdioLayerArn, !Ref AWS::NoValue]]
+      LoggingConfig: {LogGroup: !Ref StdioLogs}
+
+  StdioRunnerRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        {Version: "2012-10-17", Statement: [{Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}]}
+      ManagedPolicyArns: [!Ref NetworkPolicy]
+      Policies:
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - {Effect: Allow, Action: [logs:CreateLogStream, logs:PutLogEvents], Resource: !GetAtt StdioLogs.Arn}
 
   ApprovalCallback:
     Type: AWS::Serverless::Function
     Properties:
       CodeUri: functions/approval_callback
+      Role: !GetAtt ApprovalCallbackRole.Arn
       Events:
         List: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /v1/approvals}}
         Get: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: "/v1/approvals/{approval_id}"}}
@@ -192,23 +306,32 @@ Resources:
             Queue: !GetAtt ApprovalQueue.Arn
             BatchSize: 10
             FunctionResponseTypes: [ReportBatchItemFailures]
+
+  ApprovalCallbackRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        {Version: "2012-10-17", Statement: [{Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}]}
+      ManagedPolicyArns:
+        [!Ref NetworkPolicy, !Ref WriteLogsPolicy, !Ref ReadConfigPolicy, !Ref ChangeCallsPolicy, !Ref AdmitPolicy, !Ref ReadSecretsPolicy]
       Policies:
-        - !Ref ReadConfigPolicy
-        - !Ref ChangeCallsPolicy
-        - !Ref AdmitPolicy
-        - !Ref ReadSecretsPolicy
-        - Statement:
-            - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: !GetAtt ToolRequests.Arn}
-            - {Effect: Allow, Action: dynamodb:Query, Resource: !Sub "${ToolRequests.Arn}/index/by_approval"}
-            - Effect: Allow
-              Action: kms:Decrypt
-              Resource: !GetAtt CredentialsKey.Arn
-              Condition: {StringEquals: {"kms:EncryptionContext:purpose": [callback, slack]}}
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - {Effect: Allow, Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes], Resource: !GetAtt ApprovalQueue.Arn}
+              - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: !GetAtt ToolRequests.Arn}
+              - {Effect: Allow, Action: dynamodb:Query, Resource: !Sub "${ToolRequests.Arn}/index/by_approval"}
+              - Effect: Allow
+                Action: kms:Decrypt
+                Resource: !GetAtt CredentialsKey.Arn
+                Condition: {StringEquals: {"kms:EncryptionContext:purpose": [callback, slack]}}
 
   Console:
     Type: AWS::Serverless::Function
     Properties:
       CodeUri: functions/console
+      Role: !GetAtt ConsoleRole.Arn
       Environment: {Variables: {CALLGATE_CHECKPOINTER: !GetAtt Checkpointer.Arn}}
       # Each event adds to the function's resource policy, which holds 20 KB. Hence the greedy paths.
       Events:
@@ -227,46 +350,52 @@ Resources:
         Connect: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: ANY, Path: "/connect/{proxy+}"}}
         Home: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: GET, Path: /console}}
         Pages: {Type: HttpApi, Properties: {ApiId: !Ref Api, Method: ANY, Path: "/console/{proxy+}"}}
+
+  ConsoleRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        {Version: "2012-10-17", Statement: [{Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}]}
+      ManagedPolicyArns:
+        [!Ref NetworkPolicy, !Ref WriteLogsPolicy, !Ref ReadConfigPolicy, !Ref ChangeCallsPolicy, !Ref ChangeConnectionsPolicy, !Ref ReadSecretsPolicy, !Ref AdmitPolicy, !Ref ReadCheckpointsPolicy]
       Policies:
-        - !Ref ReadConfigPolicy
-        - !Ref ChangeCallsPolicy
-        - !Ref ChangeConnectionsPolicy
-        - !Ref ReadSecretsPolicy
-        - !Ref AdmitPolicy
-        - !Ref ReadCheckpointsPolicy
-        - Statement:
-            - {Effect: Allow, Action: [dynamodb:GetItem, dynamodb:PutItem], Resource: !GetAtt Sessions.Arn}
-            - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: !GetAtt StagingBuffer.Arn}
-            - Effect: Allow
-              Action: dynamodb:Query
-              Resource:
-                - !Sub "${ToolRequests.Arn}/index/by_approval"
-                - !Sub "${ToolRequests.Arn}/index/by_session"
-                - !Sub "${StagingBuffer.Arn}/index/by_session"
-            - Effect: Allow
-              Action: kms:Encrypt
-              Resource: !GetAtt CredentialsKey.Arn
-              Condition: {StringEquals: {"kms:EncryptionContext:purpose": [oauth_client, tokens]}}
-            - Effect: Allow
-              Action: kms:Decrypt
-              Resource: !GetAtt CredentialsKey.Arn
-              Condition: {StringEquals: {"kms:EncryptionContext:purpose": oauth_client}}
-            - Effect: Allow
-              Action: dynamodb:Query
-              Resource: [!Sub "${Connections.Arn}/index/by_connector", !Sub "${Connections.Arn}/index/by_user"]
-            - {Effect: Allow, Action: [dynamodb:GetItem, dynamodb:PutItem], Resource: [!GetAtt Breakers.Arn, !GetAtt Tools.Arn]}
-            - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: [!GetAtt ToolRequests.Arn, !GetAtt Breakers.Arn]}
-            - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/catalog/*"}
-            - {Effect: Allow, Action: dynamodb:Query, Resource: !Sub "${ToolRequests.Arn}/index/by_state"}
-            - Effect: Allow
-              Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query]
-              Resource: [!GetAtt Audit.Arn, !Sub "${Audit.Arn}/index/*"]
-            - {Effect: Allow, Action: lambda:InvokeFunction, Resource: !GetAtt Checkpointer.Arn}
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - {Effect: Allow, Action: [dynamodb:GetItem, dynamodb:PutItem], Resource: !GetAtt Sessions.Arn}
+              - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: !GetAtt StagingBuffer.Arn}
+              - Effect: Allow
+                Action: dynamodb:Query
+                Resource:
+                  - !Sub "${ToolRequests.Arn}/index/by_approval"
+                  - !Sub "${ToolRequests.Arn}/index/by_session"
+                  - !Sub "${StagingBuffer.Arn}/index/by_session"
+              - Effect: Allow
+                Action: kms:Encrypt
+                Resource: !GetAtt CredentialsKey.Arn
+                Condition: {StringEquals: {"kms:EncryptionContext:purpose": [oauth_client, tokens]}}
+              - Effect: Allow
+                Action: kms:Decrypt
+                Resource: !GetAtt CredentialsKey.Arn
+                Condition: {StringEquals: {"kms:EncryptionContext:purpose": oauth_client}}
+              - Effect: Allow
+                Action: dynamodb:Query
+                Resource: [!Sub "${Connections.Arn}/index/by_connector", !Sub "${Connections.Arn}/index/by_user"]
+              - {Effect: Allow, Action: [dynamodb:GetItem, dynamodb:PutItem], Resource: [!GetAtt Breakers.Arn, !GetAtt Tools.Arn]}
+              - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: [!GetAtt ToolRequests.Arn, !GetAtt Breakers.Arn]}
+              - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${Bucket.Arn}/catalog/*"}
+              - {Effect: Allow, Action: dynamodb:Query, Resource: !Sub "${ToolRequests.Arn}/index/by_state"}
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query]
+                Resource: [!GetAtt Audit.Arn, !Sub "${Audit.Arn}/index/*"]
+              - {Effect: Allow, Action: lambda:InvokeFunction, Resource: !GetAtt Checkpointer.Arn}
 
   Relay:
     Type: AWS::Serverless::Function
     Properties:
       CodeUri: functions/relay
+      Role: !GetAtt RelayRole.Arn
       Events:
         # Giving up on a batch loses nothing: events stay on their item until they are logged, and the sweeper resends them.
         CallChanges:
@@ -309,15 +438,29 @@ Resources:
             FunctionResponseTypes: [ReportBatchItemFailures]
             FilterCriteria: {Filters: [{Pattern: '{"dynamodb": {"NewImage": {"announce": {"S": ["yes"]}}}}'}]}
             DestinationConfig: {OnFailure: {Type: SQS, Destination: !GetAtt DeadLetters.Arn}}
+
+  RelayRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        {Version: "2012-10-17", Statement: [{Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}]}
+      ManagedPolicyArns: [!Ref NetworkPolicy, !Ref WriteLogsPolicy, !Ref ReadConfigPolicy]
       Policies:
-        - !Ref ReadConfigPolicy
-        - Statement:
-            - {Effect: Allow, Action: sqs:SendMessage, Resource: [!GetAtt AuditQueue.Arn, !GetAtt NotificationQueue.Arn]}
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [dynamodb:DescribeStream, dynamodb:GetRecords, dynamodb:GetShardIterator]
+                Resource: [!GetAtt ToolRequests.StreamArn, !GetAtt Breakers.StreamArn, !GetAtt Tools.StreamArn, !GetAtt Connections.StreamArn]
+              - {Effect: Allow, Action: sqs:SendMessage, Resource: !GetAtt DeadLetters.Arn}
+              - {Effect: Allow, Action: sqs:SendMessage, Resource: [!GetAtt AuditQueue.Arn, !GetAtt NotificationQueue.Arn]}
 
   AuditWriter:
     Type: AWS::Serverless::Function
     Properties:
       CodeUri: functions/audit_writer
+      Role: !GetAtt AuditWriterRole.Arn
       Events:
         Events:
           Type: SQS
@@ -325,36 +468,59 @@ Resources:
             Queue: !GetAtt AuditQueue.Arn
             BatchSize: 10
             FunctionResponseTypes: [ReportBatchItemFailures]
+
+  AuditWriterRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        {Version: "2012-10-17", Statement: [{Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}]}
+      ManagedPolicyArns: [!Ref NetworkPolicy, !Ref WriteLogsPolicy, !Ref ReadConfigPolicy]
       Policies:
-        - !Ref ReadConfigPolicy
-        - Statement:
-            - Effect: Allow
-              Action: [dynamodb:GetItem, dynamodb:PutItem]
-              Resource:
-                [!GetAtt ToolRequests.Arn, !GetAtt Breakers.Arn, !GetAtt Tools.Arn, !GetAtt Connections.Arn]
-            - {Effect: Allow, Action: [dynamodb:Query, dynamodb:PutItem], Resource: !GetAtt Audit.Arn}
-            - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/payloads/*"}
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - {Effect: Allow, Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes], Resource: !GetAtt AuditQueue.Arn}
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:PutItem]
+                Resource:
+                  [!GetAtt ToolRequests.Arn, !GetAtt Breakers.Arn, !GetAtt Tools.Arn, !GetAtt Connections.Arn]
+              - {Effect: Allow, Action: [dynamodb:Query, dynamodb:PutItem], Resource: !GetAtt Audit.Arn}
+              - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/payloads/*"}
 
   Checkpointer:
     Type: AWS::Serverless::Function
     Properties:
       CodeUri: functions/checkpointer
+      Role: !GetAtt CheckpointerRole.Arn
       MemorySize: 1769  # a whole core, for hashing
       Timeout: 300
       Events:
         EveryFiveMinutes: {Type: Schedule, Properties: {Schedule: rate(5 minutes)}}
+
+  CheckpointerRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        {Version: "2012-10-17", Statement: [{Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}]}
+      ManagedPolicyArns: [!Ref NetworkPolicy, !Ref WriteLogsPolicy, !Ref ReadCheckpointsPolicy]
       Policies:
-        - !Ref ReadCheckpointsPolicy
-        - Statement:
-            - {Effect: Allow, Action: dynamodb:Query, Resource: !GetAtt Audit.Arn}
-            - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${AuditArchive.Arn}/*"}
-            - {Effect: Allow, Action: kms:Sign, Resource: !GetAtt SigningKey.Arn}
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - {Effect: Allow, Action: dynamodb:Query, Resource: !GetAtt Audit.Arn}
+              - {Effect: Allow, Action: s3:PutObject, Resource: !Sub "${AuditArchive.Arn}/*"}
+              - {Effect: Allow, Action: kms:Sign, Resource: !GetAtt SigningKey.Arn}
 
   Notifier:
     Type: AWS::Serverless::Function
     Properties:
       CodeUri: functions/notifier
-      Environment: {Variables: {CALLGATE_URL: !Sub "https://${Api}.execute-api.${AWS::Region}.${AWS::URLSuffix}"}}
+      Role: !GetAtt NotifierRole.Arn
+      Environment:
+        Variables:
+          CALLGATE_URL: !If [HasDomain, !Sub "https://${DomainName}", !Sub "https://${Api}.execute-api.${AWS::Region}.${AWS::URLSuffix}"]
       Events:
         Notifications:
           Type: SQS
@@ -362,22 +528,32 @@ Resources:
             Queue: !GetAtt NotificationQueue.Arn
             BatchSize: 1  # each sets its own time for the next try
             FunctionResponseTypes: [ReportBatchItemFailures]
+
+  NotifierRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        {Version: "2012-10-17", Statement: [{Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}]}
+      ManagedPolicyArns: [!Ref NetworkPolicy, !Ref WriteLogsPolicy, !Ref ReadConfigPolicy, !Ref ReadSecretsPolicy]
       Policies:
-        - !Ref ReadConfigPolicy
-        - !Ref ReadSecretsPolicy
-        - Statement:
-            - {Effect: Allow, Action: sqs:ChangeMessageVisibility, Resource: !GetAtt NotificationQueue.Arn}
-            - {Effect: Allow, Action: [dynamodb:GetItem, dynamodb:PutItem], Resource: !GetAtt ToolRequests.Arn}
-            - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/payloads/*"}
-            - Effect: Allow
-              Action: kms:Decrypt
-              Resource: !GetAtt CredentialsKey.Arn
-              Condition: {StringEquals: {"kms:EncryptionContext:purpose": [webhook, slack]}}
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - {Effect: Allow, Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes], Resource: !GetAtt NotificationQueue.Arn}
+              - {Effect: Allow, Action: sqs:ChangeMessageVisibility, Resource: !GetAtt NotificationQueue.Arn}
+              - {Effect: Allow, Action: [dynamodb:GetItem, dynamodb:PutItem], Resource: !GetAtt ToolRequests.Arn}
+              - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/payloads/*"}
+              - Effect: Allow
+                Action: kms:Decrypt
+                Resource: !GetAtt CredentialsKey.Arn
+                Condition: {StringEquals: {"kms:EncryptionContext:purpose": [webhook, slack]}}
 
   ConnectionPoller:
     Type: AWS::Serverless::Function
     Properties:
       CodeUri: functions/connection_poller
+      Role: !GetAtt ConnectionPollerRole.Arn
       RecursiveLoop: Allow  # each poll sends the next, up to a deadline, and Lambda would cut the chain at 16
       Events:
         Polls:
@@ -386,50 +562,67 @@ Resources:
             Queue: !GetAtt ConnectionQueue.Arn
             BatchSize: 1  # a slow provider must not hold up another's poll
             FunctionResponseTypes: [ReportBatchItemFailures]
+
+  ConnectionPollerRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        {Version: "2012-10-17", Statement: [{Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}]}
+      ManagedPolicyArns:
+        [!Ref NetworkPolicy, !Ref WriteLogsPolicy, !Ref ReadConfigPolicy, !Ref ChangeCallsPolicy, !Ref ChangeConnectionsPolicy, !Ref ReadSecretsPolicy]
       Policies:
-        - !Ref ReadConfigPolicy
-        - !Ref ChangeCallsPolicy
-        - !Ref ChangeConnectionsPolicy
-        - !Ref ReadSecretsPolicy
-        - Statement:
-            - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: !GetAtt ToolRequests.Arn}
-            - {Effect: Allow, Action: dynamodb:Query, Resource: !Sub "${ToolRequests.Arn}/index/by_state"}
-            - Effect: Allow
-              Action: kms:Encrypt
-              Resource: !GetAtt CredentialsKey.Arn
-              Condition: {StringEquals: {"kms:EncryptionContext:purpose": tokens}}
-            - Effect: Allow
-              Action: kms:Decrypt
-              Resource: !GetAtt CredentialsKey.Arn
-              Condition: {StringEquals: {"kms:EncryptionContext:purpose": [oauth_client, tokens]}}
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - {Effect: Allow, Action: [sqs:ReceiveMessage, sqs:DeleteMessage, sqs:GetQueueAttributes], Resource: !GetAtt ConnectionQueue.Arn}
+              - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: !GetAtt ToolRequests.Arn}
+              - {Effect: Allow, Action: dynamodb:Query, Resource: !Sub "${ToolRequests.Arn}/index/by_state"}
+              - Effect: Allow
+                Action: kms:Encrypt
+                Resource: !GetAtt CredentialsKey.Arn
+                Condition: {StringEquals: {"kms:EncryptionContext:purpose": tokens}}
+              - Effect: Allow
+                Action: kms:Decrypt
+                Resource: !GetAtt CredentialsKey.Arn
+                Condition: {StringEquals: {"kms:EncryptionContext:purpose": [oauth_client, tokens]}}
 
   Sweeper:
     Type: AWS::Serverless::Function
     Properties:
       CodeUri: functions/sweeper
+      Role: !GetAtt SweeperRole.Arn
       Timeout: 60
       Events:
         EveryMinute: {Type: Schedule, Properties: {Schedule: rate(1 minute)}}
+
+  SweeperRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        {Version: "2012-10-17", Statement: [{Effect: Allow, Action: sts:AssumeRole, Principal: {Service: lambda.amazonaws.com}}]}
+      ManagedPolicyArns:
+        [!Ref NetworkPolicy, !Ref WriteLogsPolicy, !Ref ReadConfigPolicy, !Ref ChangeCallsPolicy, !Ref ChangeConnectionsPolicy]
       Policies:
-        - !Ref ReadConfigPolicy
-        - !Ref ChangeCallsPolicy
-        - !Ref ChangeConnectionsPolicy
-        - Statement:
-            - Effect: Allow
-              Action: [dynamodb:GetItem, dynamodb:PutItem]
-              Resource: [!GetAtt Breakers.Arn, !GetAtt Tools.Arn, !GetAtt StagingBuffer.Arn]
-            - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: !GetAtt ToolRequests.Arn}
-            - Effect: Allow
-              Action: dynamodb:Query
-              Resource:
-                - !Sub "${ToolRequests.Arn}/index/by_due"
-                - !Sub "${ToolRequests.Arn}/index/by_state"
-                - !Sub "${StagingBuffer.Arn}/index/by_due"
-                - !Sub "${Connections.Arn}/index/by_due"
-                - !Sub "${Connections.Arn}/index/by_user"
-                - !Sub "${Breakers.Arn}/index/by_due"
-                - !Sub "${Tools.Arn}/index/by_due"
-            - {Effect: Allow, Action: sqs:SendMessage, Resource: [!GetAtt AuditQueue.Arn, !GetAtt NotificationQueue.Arn]}
+        - PolicyName: own
+          PolicyDocument:
+            Version: "2012-10-17"
+            Statement:
+              - Effect: Allow
+                Action: [dynamodb:GetItem, dynamodb:PutItem]
+                Resource: [!GetAtt Breakers.Arn, !GetAtt Tools.Arn, !GetAtt StagingBuffer.Arn]
+              - {Effect: Allow, Action: dynamodb:BatchGetItem, Resource: [!GetAtt ToolRequests.Arn, !GetAtt Breakers.Arn]}
+              - Effect: Allow
+                Action: dynamodb:Query
+                Resource:
+                  - !Sub "${ToolRequests.Arn}/index/by_due"
+                  - !Sub "${ToolRequests.Arn}/index/by_state"
+                  - !Sub "${StagingBuffer.Arn}/index/by_due"
+                  - !Sub "${Connections.Arn}/index/by_due"
+                  - !Sub "${Connections.Arn}/index/by_user"
+                  - !Sub "${Breakers.Arn}/index/by_due"
+                  - !Sub "${Tools.Arn}/index/by_due"
+              - {Effect: Allow, Action: sqs:SendMessage, Resource: [!GetAtt AuditQueue.Arn, !GetAtt NotificationQueue.Arn]}
 
   ApprovalWorkflow:
     Type: AWS::Serverless::StateMachine
@@ -444,6 +637,39 @@ Resources:
             - {Effect: Allow, Action: sqs:SendMessage, Resource: [!GetAtt ApprovalQueue.Arn, !GetAtt ExecutionQueue.Arn]}
 
   # ---------------------------------------------------------------- permissions that functions share
+
+  WriteLogsPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Action: [logs:CreateLogStream, logs:PutLogEvents], Resource: !GetAtt Logs.Arn}
+
+  NetworkPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          # Queues and buckets have policies of their own for this.
+          - Effect: Deny
+            Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query, dynamodb:PutItem, dynamodb:UpdateItem]
+            Resource: "*"
+            Condition: {Bool: {"aws:SecureTransport": false}}
+          - !If
+            - InVpc
+            - Effect: Allow
+              Action:
+                - ec2:AssignPrivateIpAddresses
+                - ec2:CreateNetworkInterface
+                - ec2:DeleteNetworkInterface
+                - ec2:DescribeNetworkInterfaces
+                - ec2:DescribeSubnets
+                - ec2:UnassignPrivateIpAddresses
+              Resource: "*"
+              Condition: {"Null": {"lambda:SourceFunctionArn": true}}  # for Lambda itself, and not for the code
+            - !Ref AWS::NoValue
 
   ReadConfigPolicy:
     Type: AWS::IAM::ManagedPolicy
@@ -511,30 +737,53 @@ Resources:
             Resource: !Sub "arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:*"
             Condition: {StringEquals: {"aws:ResourceTag/callgate": !Ref AWS::StackName}}
 
+  # For the people and pipelines that run `callgate config`. It opens no credential, but it can grant any role.
+  ApplyPolicy:
+    Type: AWS::IAM::ManagedPolicy
+    Properties:
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - {Effect: Allow, Action: cloudformation:DescribeStacks, Resource: !Ref AWS::StackId}
+          - {Effect: Allow, Action: lambda:GetFunctionConfiguration, Resource: !GetAtt Console.Arn}
+          - {Effect: Allow, Action: [dynamodb:GetItem, dynamodb:PutItem, dynamodb:Query], Resource: !GetAtt Tools.Arn}
+          - {Effect: Allow, Action: [s3:GetObject, s3:PutObject], Resource: !Sub "${Bucket.Arn}/config/*"}
+          - {Effect: Allow, Action: s3:GetObject, Resource: !Sub "${Bucket.Arn}/catalog/*"}
+          - {Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Ref DigestSecret}
+          - {Effect: Allow, Action: sqs:SendMessage, Resource: !GetAtt ExecutionQueue.Arn}
+          - Effect: Allow
+            Action: kms:Encrypt
+            Resource: !GetAtt CredentialsKey.Arn
+            Condition: {StringEquals: {"kms:EncryptionContext:purpose": [upstream, webhook, slack, callback, oauth_client]}}
+
   # ---------------------------------------------------------------- queues
   # A message stays invisible for six times its function's time-out. Recovery does not wait for that: the sweeper resends.
 
   ExecutionQueue:
     Type: AWS::SQS::Queue
     Properties:
+      SqsManagedSseEnabled: true
       VisibilityTimeout: 5400
       RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetters.Arn, maxReceiveCount: 5}
 
   ApprovalQueue:
     Type: AWS::SQS::Queue
     Properties:
+      SqsManagedSseEnabled: true
       VisibilityTimeout: 180
       RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetters.Arn, maxReceiveCount: 5}
 
   ConnectionQueue:
     Type: AWS::SQS::Queue
     Properties:
+      SqsManagedSseEnabled: true
       VisibilityTimeout: 180
       RedrivePolicy: {deadLetterTargetArn: !GetAtt DeadLetters.Arn, maxReceiveCount: 5}
 
   AuditQueue:
     Type: AWS::SQS::Queue
     Properties:
+      SqsManagedSseEnabled: true
       FifoQueue: true
       VisibilityTimeout: 180
       RedrivePolicy: {deadLetterTargetArn: !GetAtt AuditDeadLetters.Arn, maxReceiveCount: 5}
@@ -543,6 +792,7 @@ Resources:
   NotificationQueue:
     Type: AWS::SQS::Queue
     Properties:
+      SqsManagedSseEnabled: true
       FifoQueue: true
       VisibilityTimeout: 180
       MessageRetentionPeriod: 1209600
@@ -552,28 +802,48 @@ Resources:
   NotificationDeadLetters:
     Type: AWS::SQS::Queue
     Properties:
+      SqsManagedSseEnabled: true
       FifoQueue: true
       MessageRetentionPeriod: 1209600
 
   DeadLetters:
     Type: AWS::SQS::Queue
     Properties:
+      SqsManagedSseEnabled: true
       MessageRetentionPeriod: 1209600
 
   AuditDeadLetters:
     Type: AWS::SQS::Queue
     Properties:
+      SqsManagedSseEnabled: true
       FifoQueue: true
       MessageRetentionPeriod: 1209600
+
+  QueuesTakeOnlyTls:
+    Type: AWS::SQS::QueuePolicy
+    Properties:
+      Queues:
+        - !Ref ExecutionQueue
+        - !Ref ApprovalQueue
+        - !Ref ConnectionQueue
+        - !Ref AuditQueue
+        - !Ref NotificationQueue
+        - !Ref NotificationDeadLetters
+        - !Ref DeadLetters
+        - !Ref AuditDeadLetters
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement: [{Effect: Deny, Principal: "*", Action: "sqs:*", Resource: "*", Condition: {Bool: {"aws:SecureTransport": false}}}]
 
   # ---------------------------------------------------------------- data
 
   ToolRequests:
     Type: AWS::DynamoDB::Table
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       BillingMode: PAY_PER_REQUEST
+      SSESpecification: {SSEEnabled: true}
       KeySchema: [{AttributeName: id, KeyType: HASH}]
       AttributeDefinitions:
         - {AttributeName: id, AttributeType: S}
@@ -606,10 +876,11 @@ Resources:
 
   StagingBuffer:
     Type: AWS::DynamoDB::Table
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       BillingMode: PAY_PER_REQUEST
+      SSESpecification: {SSEEnabled: true}
       KeySchema: [{AttributeName: id, KeyType: HASH}]
       AttributeDefinitions:
         - {AttributeName: id, AttributeType: S}
@@ -633,10 +904,11 @@ Resources:
 
   Sessions:
     Type: AWS::DynamoDB::Table
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       BillingMode: PAY_PER_REQUEST
+      SSESpecification: {SSEEnabled: true}
       KeySchema: [{AttributeName: id, KeyType: HASH}]
       AttributeDefinitions: [{AttributeName: id, AttributeType: S}]
       TimeToLiveSpecification: {AttributeName: ttl, Enabled: true}
@@ -644,10 +916,11 @@ Resources:
 
   Idempotency:
     Type: AWS::DynamoDB::Table
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       BillingMode: PAY_PER_REQUEST
+      SSESpecification: {SSEEnabled: true}
       KeySchema: [{AttributeName: id, KeyType: HASH}]
       AttributeDefinitions: [{AttributeName: id, AttributeType: S}]
       TimeToLiveSpecification: {AttributeName: ttl, Enabled: true}
@@ -655,10 +928,11 @@ Resources:
 
   Breakers:
     Type: AWS::DynamoDB::Table
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       BillingMode: PAY_PER_REQUEST
+      SSESpecification: {SSEEnabled: true}
       KeySchema: [{AttributeName: id, KeyType: HASH}]
       AttributeDefinitions:
         - {AttributeName: id, AttributeType: S}
@@ -674,10 +948,11 @@ Resources:
 
   Tools:
     Type: AWS::DynamoDB::Table
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       BillingMode: PAY_PER_REQUEST
+      SSESpecification: {SSEEnabled: true}
       KeySchema: [{AttributeName: scope, KeyType: HASH}, {AttributeName: id, KeyType: RANGE}]
       AttributeDefinitions:
         - {AttributeName: scope, AttributeType: S}
@@ -694,10 +969,11 @@ Resources:
 
   Connections:
     Type: AWS::DynamoDB::Table
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       BillingMode: PAY_PER_REQUEST
+      SSESpecification: {SSEEnabled: true}
       KeySchema: [{AttributeName: id, KeyType: HASH}]
       AttributeDefinitions:
         - {AttributeName: id, AttributeType: S}
@@ -726,10 +1002,11 @@ Resources:
 
   Audit:
     Type: AWS::DynamoDB::Table
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       BillingMode: PAY_PER_REQUEST
+      SSESpecification: {SSEEnabled: true}
       KeySchema: [{AttributeName: pk, KeyType: HASH}, {AttributeName: seq, KeyType: RANGE}]
       AttributeDefinitions:
         - {AttributeName: pk, AttributeType: S}
@@ -768,9 +1045,10 @@ Resources:
 
   Bucket:
     Type: AWS::S3::Bucket
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
+      BucketEncryption: {ServerSideEncryptionConfiguration: [{ServerSideEncryptionByDefault: {SSEAlgorithm: AES256}}]}
       PublicAccessBlockConfiguration:
         {BlockPublicAcls: true, BlockPublicPolicy: true, IgnorePublicAcls: true, RestrictPublicBuckets: true}
       LifecycleConfiguration:
@@ -778,11 +1056,25 @@ Resources:
           # The longest that a batch can take, plus the longest that a key can then replay it.
           - {Id: payloads, Status: Enabled, Prefix: payloads/, ExpirationInDays: 155}
 
+  BucketTakesOnlyTls:
+    Type: AWS::S3::BucketPolicy
+    Properties:
+      Bucket: !Ref Bucket
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Deny
+            Principal: "*"
+            Action: "s3:*"
+            Resource: [!GetAtt Bucket.Arn, !Sub "${Bucket.Arn}/*"]
+            Condition: {Bool: {"aws:SecureTransport": false}}
+
   AuditArchive:
     Type: AWS::S3::Bucket
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
+      BucketEncryption: {ServerSideEncryptionConfiguration: [{ServerSideEncryptionByDefault: {SSEAlgorithm: AES256}}]}
       PublicAccessBlockConfiguration:
         {BlockPublicAcls: true, BlockPublicPolicy: true, IgnorePublicAcls: true, RestrictPublicBuckets: true}
       VersioningConfiguration: {Status: Enabled}
@@ -791,9 +1083,22 @@ Resources:
         ObjectLockEnabled: Enabled
         Rule: {DefaultRetention: {Mode: !Ref AuditLockMode, Days: !Ref AuditLockDays}}
 
+  AuditArchiveTakesOnlyTls:
+    Type: AWS::S3::BucketPolicy
+    Properties:
+      Bucket: !Ref AuditArchive
+      PolicyDocument:
+        Version: "2012-10-17"
+        Statement:
+          - Effect: Deny
+            Principal: "*"
+            Action: "s3:*"
+            Resource: [!GetAtt AuditArchive.Arn, !Sub "${AuditArchive.Arn}/*"]
+            Condition: {Bool: {"aws:SecureTransport": false}}
+
   SigningKey:
     Type: AWS::KMS::Key
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       Description: Signs the checkpoints of Callgate's audit log.
@@ -802,7 +1107,7 @@ Resources:
 
   CredentialsKey:
     Type: AWS::KMS::Key
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       Description: Encrypts the credentials in Callgate's configuration, and users' tokens.
@@ -810,15 +1115,178 @@ Resources:
 
   DigestSecret:
     Type: AWS::SecretsManager::Secret
-    DeletionPolicy: Retain
+    DeletionPolicy: RetainExceptOnCreate
     UpdateReplacePolicy: Retain
     Properties:
       Description: Keys the digests of arguments, so that redacted values cannot be guessed from the audit log.
       GenerateSecretString: {PasswordLength: 64, ExcludePunctuation: true}
 
+  # ---------------------------------------------------------------- watching
+  # docs/operations.md says what to do about each alarm.
+
+  Logs:
+    Type: AWS::Logs::LogGroup
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties: {RetentionInDays: !Ref LogDays}
+
+  StdioLogs:
+    Type: AWS::Logs::LogGroup
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties: {RetentionInDays: !Ref LogDays}
+
+  AccessLogs:
+    Type: AWS::Logs::LogGroup
+    DeletionPolicy: RetainExceptOnCreate
+    UpdateReplacePolicy: Retain
+    Properties: {RetentionInDays: !Ref LogDays}
+
+  UnknownCallsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A call may or may not have taken effect. Settle it.
+      Namespace: Callgate
+      MetricName: Calls
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}, {Name: Outcome, Value: unknown}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+  AuditLagAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Audit events take over five minutes to reach the log.
+      Namespace: Callgate
+      MetricName: AuditLag
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 300000
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+  BrokenChainsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The audit table has been tampered with.
+      Namespace: Callgate
+      MetricName: BrokenChains
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Maximum
+      Period: 300
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+  CheckpointsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: The audit log is not being signed.
+      Namespace: AWS/Lambda
+      MetricName: Errors
+      Dimensions: [{Name: FunctionName, Value: !Ref Checkpointer}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 2
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+  NotificationsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: Slack or a webhook has been failing for ten minutes.
+      Namespace: Callgate
+      MetricName: NotificationFailures
+      Dimensions: [{Name: Stack, Value: !Ref AWS::StackName}]
+      Statistic: Sum
+      Period: 300
+      EvaluationPeriods: 2
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+  DeadLettersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      AlarmDescription: A queue of dead letters is not empty.
+      Metrics:
+        - {Id: total, Expression: SUM(METRICS())}
+        - {Id: q0, ReturnData: false, MetricStat: {Period: 300, Stat: Maximum, Metric: {Namespace: AWS/SQS,
+           MetricName: ApproximateNumberOfMessagesVisible, Dimensions: [{Name: QueueName, Value: !GetAtt DeadLetters.QueueName}]}}}
+        - {Id: q1, ReturnData: false, MetricStat: {Period: 300, Stat: Maximum, Metric: {Namespace: AWS/SQS,
+           MetricName: ApproximateNumberOfMessagesVisible, Dimensions: [{Name: QueueName, Value: !GetAtt AuditDeadLetters.QueueName}]}}}
+        - {Id: q2, ReturnData: false, MetricStat: {Period: 300, Stat: Maximum, Metric: {Namespace: AWS/SQS,
+           MetricName: ApproximateNumberOfMessagesVisible, Dimensions: [{Name: QueueName, Value: !GetAtt NotificationDeadLetters.QueueName}]}}}
+      EvaluationPeriods: 1
+      ComparisonOperator: GreaterThanThreshold
+      Threshold: 0
+      TreatMissingData: notBreaching
+      AlarmActions: !If [HasAlarmTopic, [!Ref AlarmTopicArn], []]
+
+  Dashboard:
+    Type: AWS::CloudWatch::Dashboard
+    Properties:
+      DashboardBody: !Sub |
+        {"widgets": [
+          {"type": "metric", "width": 12, "properties": {"title": "Calls by outcome", "region": "${AWS::Region}", "period": 60, "metrics":
+            [[{"expression": "SEARCH('{Callgate,Stack,Outcome} Stack=\"${AWS::StackName}\" MetricName=\"Calls\"', 'Sum')"}]]}},
+          {"type": "metric", "width": 12, "properties": {"title": "Tool duration, p95 (ms)", "region": "${AWS::Region}", "period": 60, "metrics":
+            [[{"expression": "SEARCH('{Callgate,Stack,Server} Stack=\"${AWS::StackName}\" MetricName=\"ToolDuration\"', 'p95')"}]]}},
+          {"type": "metric", "width": 12, "properties": {"title": "Approval wait, p95 (ms)", "region": "${AWS::Region}", "period": 60, "metrics":
+            [["Callgate", "ApprovalWait", "Stack", "${AWS::StackName}", {"stat": "p95"}]]}},
+          {"type": "metric", "width": 12, "properties": {"title": "Breakers open", "region": "${AWS::Region}", "period": 60, "metrics":
+            [[{"expression": "SEARCH('{Callgate,Stack,Server} Stack=\"${AWS::StackName}\" MetricName=\"BreakerOpen\"', 'Maximum')"}]]}},
+          {"type": "metric", "width": 12, "properties": {"title": "Audit lag (ms)", "region": "${AWS::Region}", "period": 60, "metrics":
+            [["Callgate", "AuditLag", "Stack", "${AWS::StackName}", {"stat": "Maximum"}]]}},
+          {"type": "metric", "width": 12, "properties": {"title": "Failed notifications", "region": "${AWS::Region}", "period": 60, "metrics":
+            [["Callgate", "NotificationFailures", "Stack", "${AWS::StackName}", {"stat": "Sum"}]]}},
+          {"type": "metric", "width": 12, "properties": {"title": "Oldest queued call (s)", "region": "${AWS::Region}", "period": 60, "metrics":
+            [["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${ExecutionQueue.QueueName}", {"stat": "Maximum"}]]}},
+          {"type": "metric", "width": 12, "properties": {"title": "Answers of 5xx", "region": "${AWS::Region}", "period": 60, "metrics":
+            [["AWS/ApiGateway", "5xx", "ApiId", "${Api}", {"stat": "Sum"}]]}}
+        ]}
+
 Outputs:
   ApiUrl:
-    Value: !Sub "https://${Api}.execute-api.${AWS::Region}.${AWS::URLSuffix}"
+    Description: For CALLGATE_URL.
+    Value: !If [HasDomain, !Sub "https://${DomainName}", !Sub "https://${Api}.execute-api.${AWS::Region}.${AWS::URLSuffix}"]
+  McpUrl:
+    Description: For MCP clients.
+    Value: !If [HasDomain, !Sub "https://${DomainName}/mcp", !Sub "https://${Api}.execute-api.${AWS::Region}.${AWS::URLSuffix}/mcp"]
+  ConsoleUrl:
+    Description: For people.
+    Value: !If [HasDomain, !Sub "https://${DomainName}/console", !Sub "https://${Api}.execute-api.${AWS::Region}.${AWS::URLSuffix}/console"]
+  SlackUrl:
+    Description: The Slack app's request URL.
+    Value: !If [HasDomain, !Sub "https://${DomainName}/v1/callbacks/slack", !Sub "https://${Api}.execute-api.${AWS::Region}.${AWS::URLSuffix}/v1/callbacks/slack"]
+  OAuthRedirectUrl:
+    Description: To register with each connector's provider, and with the identity provider.
+    Value: !If [HasDomain, !Sub "https://${DomainName}/connect/callback", !Sub "https://${Api}.execute-api.${AWS::Region}.${AWS::URLSuffix}/connect/callback"]
+  SignInRedirectUrl:
+    Description: To register with the identity provider.
+    Value: !If [HasDomain, !Sub "https://${DomainName}/console/callback", !Sub "https://${Api}.execute-api.${AWS::Region}.${AWS::URLSuffix}/console/callback"]
+  DomainTarget:
+    Condition: HasDomain
+    Description: The target of DomainName's DNS record.
+    Value: !GetAtt Domain.RegionalDomainName
+  ApplyPolicyArn:
+    Description: Attach it to whoever runs `callgate config apply`.
+    Value: !Ref ApplyPolicy
+  SigningKeyArn:
+    Description: The key whose public half verifies the audit log.
+    Value: !GetAtt SigningKey.Arn
   SettingsFrom:
-    Description: The function from whose environment `callgate config apply --stack` learns the stack's resources.
+    Description: The function from whose environment `callgate config` learns the stack's resources.
     Value: !Ref Console

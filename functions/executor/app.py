@@ -19,7 +19,7 @@ _pools = cache(Pools)
 def _work(body: str) -> None:
     match message := messages.EXECUTION.validate_json(body):
         case messages.RunCall():
-            execute(_backend(), _pools(), message.call_id)
+            execute(_backend(), _pools(), message)
         case messages.AdvanceBatch():
             batch_runner.advance(_backend(), message.batch_id)
         case messages.ReadCatalog():

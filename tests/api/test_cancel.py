@@ -1,5 +1,5 @@
 from tests.support.people import configuration, error_of
-from tests.support.rig import eventually
+from tests.support.rig import eventually, reads_arguments
 from tests.support.upstream import Upstream
 
 NOT_RUN = (400, "OPERATION_CANCELLED", "not_started")
@@ -75,14 +75,13 @@ def test_a_result_that_beats_the_cancel_is_kept(open_rig, upstream):
 
 
 def test_a_cancel_during_a_slow_start_keeps_the_call_from_being_sent(open_rig, upstream):
-    pending = open_rig.agent.start("echo")
+    pending = open_rig.agent.start("echo", {"read after the claim": "x" * 9000})
 
-    def cancel_and_dawdle(request):
-        if str(request) == "executor GetItem Breakers":
-            open_rig.agent.cancel(pending)
-            open_rig.jump(1)
+    def cancel_and_dawdle():
+        open_rig.agent.cancel(pending)
+        open_rig.jump(1)
 
-    open_rig.tamper = cancel_and_dawdle
+    open_rig.once(reads_arguments, cancel_and_dawdle)
     open_rig.settle()
 
     assert (error_of(open_rig.agent.fetch(pending)), upstream.runs) == (NOT_RUN, [])

@@ -1,5 +1,6 @@
 import copy
 import json
+import re
 
 import pytest
 
@@ -177,8 +178,9 @@ def test_nothing_in_a_call_takes_effect_in_slack(ask, slack):
 
     [message] = slack.messages
     texts = [each for each in objects_in(message["blocks"]) if isinstance(each.get("text"), str)]
-    assert {(each["type"], each["emoji"]) for each in texts} == {("plain_text", False)}
-    assert all(each["text"].isascii() and "<" not in each["text"] for each in [*texts, message])
+    [link] = [each["text"] for each in texts if (each["type"], each.get("emoji")) != ("plain_text", False)]
+    assert re.fullmatch(r"<http://callgate\.test/console/approvals/apr_\w+\|Open in the console>", link)
+    assert all(each["text"].isascii() and "<" not in each["text"].replace(link, "") for each in [*texts, message])
     assert (message["unfurl_links"], message["unfurl_media"], message["parse"]) == (False, False, "none")
     assert json.loads(shown({"blocks": message["blocks"][1:2]})) == {"amount": 1, hostile: hostile}
     assert not [line for line in shown(message).splitlines() if line.startswith("Rule: none")]

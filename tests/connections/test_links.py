@@ -129,7 +129,7 @@ def test_a_device_grant_is_polled_until_the_user_agrees(rig, configure, mail, au
     assert accounts(rig) == []
 
     form = browser.get(re.search(r'href="([^"]*)"', shown)[1])
-    browser.agree(browser.submit(form, user_code=re.search("<code>(.*)</code>", shown)[1]), "ann")
+    browser.agree(browser.submit(form, user_code=re.search("<code.*>(.*)</code>", shown)[1]), "ann")
     rig.recover()
 
     assert (rig.call("echo").status_code, upstream.runs[0].user) == (200, "ann")

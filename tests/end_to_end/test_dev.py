@@ -1,5 +1,7 @@
 """The command itself: starting, stopping, and being installed."""
 
+import json
+import os
 import shutil
 import signal
 import socket
@@ -27,6 +29,21 @@ def test_the_demo_shows_one_refund_for_two_requests():
     assert "4242" not in shown.stdout.partition("4. A person")[2].partition("POST")[0]
 
 
+def run_the_examples(dev):
+    def start(name):
+        environment = {"CALLGATE_URL": dev.url, "CALLGATE_KEY": "demo-agent-key"}
+        command = [sys.executable, bundle.ROOT / "examples" / name]
+        return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True)
+
+    lookups, *refunds = map(start, ["lookups.py", "refund.py", "refund.py"])
+    approver = dev.person("demo-approver")
+    [approval] = eventually(lambda: approver.every("/v1/approvals", "approvals"), pause=0.2)
+    approver.approve({"approval_id": approval["id"]})
+
+    assert all(each.communicate(timeout=60)[0].endswith("Refunds so far: [49.9]\n") for each in refunds)
+    assert "A-1002: Espresso machine\nB-7: " in lookups.communicate(timeout=60)[0]
+
+
 def test_a_wheel_serves_the_example_away_from_the_checkout_and_ctrl_c_ends_everything(tmp_path):
     ignored = shutil.ignore_patterns(".*", "tests", "__pycache__")
     source = shutil.copytree(bundle.ROOT, tmp_path / "source", ignore=ignored)
@@ -42,6 +59,8 @@ def test_a_wheel_serves_the_example_away_from_the_checkout_and_ctrl_c_ends_every
     with Dev(tmp_path, env={"PYTHONPATH": str(tmp_path / "installed"), **real_looking}) as dev:
         assert dev.person("demo-agent").call("shop.lookup_order", {"order_id": "A-1001"}).json()["ok"]
         assert "demo-approver-key" in dev.output
+        assert "badge" in dev.person(None).get("/console/style.css").text
+        run_the_examples(dev)
         children = dev.children
         assert any("installed/callgate_cli/bundled" in " ".join(child.cmdline()) for child in children)
         listening = [
@@ -75,6 +94,30 @@ def test_it_starts_with_servers_that_are_down_or_hang_and_sigterm_ends_a_busy_st
 
             assert dev.process.wait(30) == 0
             assert not [child for child in children if child.is_running()]
+
+
+def test_a_saved_file_is_reloaded_a_bad_one_is_not_and_the_command_rolls_back(tmp_path, upstream):
+    def callgate(*words):
+        command = [sys.executable, "-m", "callgate_cli", *words, "--url", dev.url]
+        return subprocess.run(command, capture_output=True, text=True, env=os.environ | {"AWS_PROFILE": "production"})
+
+    def comes_to_answer(status):
+        return eventually(lambda: dev.agent.call("echo").status_code == status, pause=0.3)
+
+    with Dev(tmp_path, configuration(upstream)) as dev:
+        file = tmp_path / "callgate.json"
+        file.write_text(json.dumps(configuration(upstream, policy={"deny": ["bank.echo", "bank.wpie"]})))
+        assert comes_to_answer(403)
+        assert "bank.wpie matches no tool" in eventually(lambda: "Reloaded" in dev.output and dev.output)
+
+        file.write_text(json.dumps(configuration(upstream, polcy={})))
+        assert "did you mean policy?" in eventually(lambda: "was not reloaded" in dev.output and dev.output)
+        assert dev.agent.call("echo").status_code == 403
+
+        assert callgate("config", "rollback").stdout == "Version 3 restores version 1.\n"
+        assert comes_to_answer(200)
+        assert callgate("audit", "export", "--key", "auditor-key").stdout.startswith('{"checkpoint"')
+    assert "No `callgate dev` of yours" in callgate("config", "history").stderr
 
 
 @pytest.mark.parametrize(("text", "message"), [("polcy: {}", "did you mean policy?"), ("{}", "Address already in use")])

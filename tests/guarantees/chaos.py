@@ -80,14 +80,9 @@ def _insist(request):
     return response
 
 
-def instances(dev):
-    """They are forked by a child of `callgate dev`."""
-    return [instance for child in psutil.Process(dev.process.pid).children() for instance in child.children()]
-
-
 def megabytes(dev):
     sizes = {}
-    for instance in instances(dev):
+    for instance in dev.instances:
         with suppress(psutil.Error):
             sizes[instance.pid] = instance.memory_info().rss / 2**20
     return sizes
@@ -96,7 +91,7 @@ def megabytes(dev):
 def kill_until(stop, dev, chance, killed):
     while not stop.wait(chance.expovariate(1 / SECS_BETWEEN_KILLS)):
         with suppress(psutil.Error, IndexError):
-            victim = chance.choice(instances(dev))
+            victim = chance.choice(dev.instances)
             victim.kill()
             killed.append(victim.pid)
 

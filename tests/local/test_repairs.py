@@ -6,6 +6,7 @@ import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from unittest import mock
 
 import boto3
 import pytest
@@ -123,3 +124,20 @@ def test_a_task_token_takes_no_second_answer_and_no_late_one(rig, timeout_secs, 
 
     with pytest.raises(ClientError, match="TaskTimedOut"):
         states.send_task_success(taskToken=token, output='{"run": true}')
+
+
+def test_the_fast_lane_takes_every_request_that_it_is_meant_for(gated_rig):
+    from callgate_cli.local.repairs import fast_lane
+
+    taken, answer = set(), fast_lane.answer
+
+    def noting(target, request):
+        if (answered := answer(target, request)) is not None:
+            taken.add(target)
+        return answered
+
+    with mock.patch.object(fast_lane, "answer", noting):
+        gated_rig.call("echo")
+        gated_rig.auditor.events()
+
+    assert taken == fast_lane._ACTIONS.keys()

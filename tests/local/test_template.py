@@ -6,13 +6,11 @@ import pytest
 from callgate.api.errors import STATUS
 from callgate.api.surface import MODULES, routes_of
 from callgate.domain import limits
-from callgate.domain.config_types import Purpose
 from callgate.domain.errors import Code
 from callgate_cli import bundle
 from callgate_cli.local import template
 from callgate_cli.local.deployment import Deployment
 from callgate_cli.local.http_api import HttpApi
-from tests.support.permissions import allows
 
 
 def test_the_template_sends_each_route_to_the_function_that_has_it(rig):
@@ -46,20 +44,6 @@ def test_payloads_outlive_every_call_that_points_to_them():
     [rule] = template.read(bundle.TEMPLATE)["Resources"]["Bucket"]["Properties"]["LifecycleConfiguration"]["Rules"]
 
     assert rule["ExpirationInDays"] * limits.DAY > limits.MAX_BATCH_AGE + limits.MAX_KEY_LIFETIME
-
-
-def test_only_one_function_writes_the_log_and_only_one_can_reach_an_upstream(rig):
-    def who_may(action, resource, purpose=None):
-        arn = rig.deployment.resources[resource]["Arn"]
-        return {name for name, function in rig.deployment.functions.items() if allows(function, action, arn, purpose)}
-
-    assert who_may("dynamodb:PutItem", "Audit") == {"audit_writer"}
-    assert who_may("dynamodb:UpdateItem", "Audit") == who_may("dynamodb:DeleteItem", "Audit") == set()
-    assert who_may("kms:Sign", "SigningKey") == {"checkpointer"}
-    assert who_may("kms:Decrypt", "CredentialsKey", "upstream") == {"executor"}
-    assert who_may("kms:Decrypt", "CredentialsKey", "tokens") == {"executor", "connection_poller"}
-    assert "intake" not in set().union(*(who_may("kms:Decrypt", "CredentialsKey", purpose) for purpose in Purpose))
-    assert not [each for f in rig.deployment.functions.values() for each in f.statements if "*" in str(each["Action"])]
 
 
 def test_the_layer_pins_what_the_tests_ran_with():

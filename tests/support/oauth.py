@@ -65,7 +65,7 @@ class Browser(httpx2.Client):
         form = re.search(r"<form([^>]*)>(.*?)</form>", page.text, re.DOTALL)
         action = re.search(r'action="([^"]*)"', form[1])
         hidden = dict(re.findall(r'<input type="hidden" name="([^"]*)" value="([^"]*)"', form[2]))
-        return self.post(html.unescape(action[1]) if action else page.url, data=hidden | typed)
+        return self.post(page.url.join(html.unescape(action[1]) if action else ""), data=hidden | typed)
 
     def agree(self, page, login):
         """Sign in and consent, for as long as the authorization server asks."""

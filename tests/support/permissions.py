@@ -1,43 +1,65 @@
-"""Checks a function's AWS requests against the IAM statements that template.yaml gives it."""
+"""Checks AWS requests against the IAM statements of the transformed template."""
 
+import json
+from collections import defaultdict
 from fnmatch import fnmatchcase
+from functools import cache
+from unittest import mock
 
-_ARN = "arn:aws:{}:us-east-1:123456789012:{}"
+from samtranslator.parser.parser import Parser
+from samtranslator.translator.translator import Translator
 
+from callgate_cli import bundle
+from callgate_cli.local import template
 
-def needs(service, operation, params):
-    """The (action, resource) pairs of a request."""
-    if operation == "TransactWriteItems":
-        writes = [write for item in params["TransactItems"] for write in item.items()]
-        return [need for action, request in writes for need in needs(service, f"{action}Item", request)]
-    match service:
-        case "dynamodb":
-            index = f"/index/{params['IndexName']}" if "IndexName" in params else ""
-            tables = params.get("RequestItems") or [params["TableName"]]
-            resources = [_ARN.format(service, f"table/{table}{index}") for table in tables]
-        case "sqs":
-            resources = [_ARN.format(service, params["QueueUrl"].rpartition("/")[2])]
-        case "s3":
-            resources = ["arn:aws:s3:::" + "/".join(params[each] for each in ("Bucket", "Key") if each in params)]
-            operation = {"ListObjectVersions": "ListBucketVersions"}.get(operation, operation)
-            operation += "Version" * ("VersionId" in params)
-        case "kms":
-            resources = [params["KeyId"]]
-        case "secretsmanager":
-            name = params["SecretId"]
-            resources = [name if name.startswith("arn:") else _ARN.format(service, f"secret:{name}")]
-        case "stepfunctions":
-            service, resources = "states", [params.get("stateMachineArn")]  # a task token names no resource
-    return [(f"{service}:{operation}", resource) for resource in resources]
+_PURPOSE = "kms:EncryptionContext:purpose"
 
 
-def allows(function, action, resource, purpose=None):
-    def listed(value):
-        return value if isinstance(value, list) else [value]
+@cache
+def transformed():
+    """The template as CloudFormation gets it."""
+    fields = json.loads(json.dumps(template.read(bundle.TEMPLATE)))
+    for resource in fields["Resources"].values():
+        for uploaded in resource.get("Properties", {}).keys() & {"CodeUri", "ContentUri", "DefinitionUri"}:
+            resource["Properties"][uploaded] = f"s3://uploads/{resource['Properties'][uploaded]}"
+    with mock.patch.dict("os.environ", AWS_DEFAULT_REGION="us-east-1"):
+        return Translator({}, Parser()).translate(fields, {})
 
-    def grants(statement):
-        purposes = statement.get("Condition", {}).get("StringEquals", {}).get("kms:EncryptionContext:purpose", purpose)
-        reaches = resource is None or any(fnmatchcase(resource, each) for each in listed(statement["Resource"]))
-        return action in listed(statement["Action"]) and reaches and purpose in listed(purposes)
 
-    return any(map(grants, function.statements))
+def listed(value):
+    return value if isinstance(value, list) else [value]
+
+
+class Roles:
+    """What each function may do. `attributes` gives those of the stack's resources, by their logical ids."""
+
+    def __init__(self, stack, attributes):
+        self._resources = transformed()["Resources"]
+        self._resolver = template.Resolver(transformed(), stack, lambda name: attributes.get(name) or defaultdict(str))
+        functions = [each["Properties"] for each in self._resources.values() if each["Type"] == "AWS::Lambda::Function"]
+        self.roles = {
+            each["Code"]["S3Key"].rpartition("/")[2]: each["Role"]["Fn::GetAtt"].split(".")[0] for each in functions
+        }
+        self.statements = cache(self._statements)
+
+    def _statements(self, name):
+        """Of a function's role, or of a managed policy."""
+        role = self._resources[self.roles.get(name, name)]["Properties"]
+        shared = [self._resources[each["Ref"]]["Properties"] for each in role.get("ManagedPolicyArns", [])]
+        found = [
+            each
+            for policy in [*role.get("Policies", [role]), *shared]
+            for each in policy["PolicyDocument"]["Statement"]
+        ]
+        return [each for each in self._resolver.resolve(found) if each["Effect"] == "Allow"]
+
+    def allows(self, name, action, resource, purpose=None):
+        def grants(statement):
+            purposes = statement.get("Condition", {}).get("StringEquals", {}).get(_PURPOSE, purpose)
+            reaches = resource is None or any(fnmatchcase(resource, each) for each in listed(statement["Resource"]))
+            return action in listed(statement["Action"]) and reaches and purpose in listed(purposes)
+
+        return any(map(grants, self.statements(name)))
+
+    def refusals(self, name, needed):
+        return [f"template.yaml does not let {name} {need}" for need in needed if not self.allows(name, *need)]

@@ -33,8 +33,10 @@ from callgate_cli.local.event_sources import EventSources
 from callgate_cli.local.http_api import HttpApi
 from callgate_cli.local.runtime import Context, InvocationFailed, load_handler
 from callgate_cli.local.stack import backend_of
-from tests.support import peek, permissions
+from tests.support import peek
 from tests.support.people import NO_WAIT, People, Person
+from tests.support.permissions import Roles
+from tests.support.recording.needs import needs
 
 
 class Died(BaseException):
@@ -81,6 +83,7 @@ class Rig(People):
         self._exit.enter_context(mock.patch.object(Clients, "__getitem__", lambda _, service: shared[service]))
         self.deployment = Deployment(bundle.TEMPLATE, f"t{uuid.uuid4().hex[:8]}")
         self.backend = backend_of(self.deployment)
+        self.roles = Roles(self.deployment.name, self.deployment.resources)
         self.sources = EventSources(self.deployment)
         self.tamper = lambda request: None
         self.deliveries = 1  # of each message
@@ -261,11 +264,7 @@ class Rig(People):
             raise Died
         request = AwsRequest(invocation.function, model.service_model.service_name, model.name, dict(params))
         invocation.requests.append(request)
-        function = self.deployment.functions[invocation.function]
-        purpose = params.get("EncryptionContext", {}).get("purpose")
-        for action, resource in permissions.needs(request.service, request.operation, params):
-            if not permissions.allows(function, action, resource, purpose):
-                self.mishaps.append(f"template.yaml does not let {function.name} {action} {resource}")
+        self.mishaps += self.roles.refusals(invocation.function, needs(request.service, request.operation, params))
         self._current.invocation = None  # what the test does meanwhile is not the function's doing
         try:
             request.fault = self.tamper(request)
@@ -310,6 +309,11 @@ class _Gateway(httpx2.BaseTransport):
         # Like a real server, pass on the path as it was sent.
         raw = {"RAW_URI": request.url.raw_path.decode()}
         return httpx2.WSGITransport(lambda environ, start: self._api(environ | raw, start)).handle_request(request)
+
+
+def reads_arguments(request):
+    """For large arguments, an executor's first request after its claim."""
+    return str(request) == "executor GetObject" and request.params["Key"].startswith("payloads/")
 
 
 def eventually(condition, *, within=60, pause=0.05):

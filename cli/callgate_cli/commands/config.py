@@ -1,5 +1,6 @@
 """Checking and applying configurations. These act with AWS credentials and not with a key, so none can lock you out."""
 
+import json
 import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -127,4 +128,6 @@ def schema() -> None:
     """Print the configuration's JSON Schema, for editors."""
     from callgate.domain.config import Config
 
-    output.print_json(Config.model_json_schema())
+    # Pydantic gives a bound that follows a validator under its own name for it.
+    text = json.dumps(Config.model_json_schema(), indent=2)
+    print(text.replace('"ge":', '"minimum":').replace('"le":', '"maximum":'))

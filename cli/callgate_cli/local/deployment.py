@@ -17,6 +17,13 @@ from callgate_cli.local.template import Attributes, Resolver, Unsupported
 Properties = dict[str, Any]
 
 _API_URL = re.compile(r"https://[^/]+\.execute-api\.[^/]+")
+_WITH_NO_LOCAL_PART = {
+    "AWS::Serverless::HttpApi",  # its routes are declared on the functions
+    "AWS::Serverless::LayerVersion",  # its code is the installed package
+    *("AWS::ApiGatewayV2::ApiMapping", "AWS::ApiGatewayV2::DomainName"),
+    *("AWS::CloudWatch::Alarm", "AWS::CloudWatch::Dashboard", "AWS::Logs::LogGroup"),
+    *("AWS::IAM::ManagedPolicy", "AWS::IAM::Role", "AWS::S3::BucketPolicy", "AWS::SQS::QueuePolicy"),
+}
 _EVENT_TYPES = {"HttpApi", "SQS", "DynamoDB", "Schedule"}
 
 
@@ -31,7 +38,6 @@ class Function:
     memory_mb: int
     concurrency: int | None
     events: list[Properties]
-    statements: list[Properties]  # of its IAM policies
 
 
 class Deployment:
@@ -44,16 +50,12 @@ class Deployment:
         self._root = template_path.parent
         self._template = template.read(template_path)
         self._resolver = Resolver(self._template, name, self._build)
-        self._policies: dict[str, list[Properties]] = {}
         self._builders: dict[str, Callable[[str, Properties], Attributes]] = {
             "AWS::DynamoDB::Table": self._table,
-            "AWS::IAM::ManagedPolicy": self._policy,
             "AWS::KMS::Key": self._key,
             "AWS::S3::Bucket": self._bucket,
             "AWS::SecretsManager::Secret": self._secret,
             "AWS::Serverless::Function": self._function,
-            "AWS::Serverless::HttpApi": _only_named,  # its routes are declared on the functions
-            "AWS::Serverless::LayerVersion": _only_named,  # its code is the installed package
             "AWS::Serverless::StateMachine": self._state_machine,
             "AWS::SQS::Queue": self._queue,
         }
@@ -71,12 +73,14 @@ class Deployment:
     def add_function(self, name: str, file: Path, handler: str) -> None:
         """A function of the user's own, for `lambdaServers`."""
         arn = f"arn:aws:lambda:{REGION}:{ACCOUNT}:function:{name}"
-        self.functions[arn] = Function(arn, arn, file.parent, f"{file.stem}.{handler}", {}, 900, 128, None, [], [])
+        self.functions[arn] = Function(arn, arn, file.parent, f"{file.stem}.{handler}", {}, 900, 128, None, [])
 
     def _build(self, logical_id: str) -> Attributes:
         """Make a resource when it is first referred to, which makes them in the order of their dependencies."""
         if logical_id not in self.resources:
             resource = self._template["Resources"][logical_id]
+            if resource["Type"] in _WITH_NO_LOCAL_PART:
+                return dict.fromkeys(["Ref", "Arn"], f"{self.name}-{logical_id}")
             if resource["Type"] not in self._builders:
                 raise Unsupported(f"{logical_id}: the local stack cannot build a {resource['Type']}")
             properties = resource.get("Properties", {})
@@ -89,7 +93,8 @@ class Deployment:
     def _table(self, name: str, properties: Properties) -> Attributes:
         dynamodb = self.clients["dynamodb"]
         expiry = properties.pop("TimeToLiveSpecification", None)
-        properties.pop("PointInTimeRecoverySpecification", None)
+        for unneeded in ("PointInTimeRecoverySpecification", "SSESpecification"):
+            properties.pop(unneeded, None)
         if stream := properties.get("StreamSpecification"):
             stream["StreamEnabled"] = True
         table = dynamodb.create_table(TableName=name, **properties)["TableDescription"]
@@ -119,10 +124,6 @@ class Deployment:
         value = secrets.token_hex(properties["GenerateSecretString"]["PasswordLength"] // 2)
         return {"Ref": self.clients["secretsmanager"].create_secret(Name=name, SecretString=value)["ARN"]}
 
-    def _policy(self, name: str, properties: Properties) -> Attributes:
-        self._policies[name] = properties["PolicyDocument"]["Statement"]
-        return {"Ref": name}
-
     def _state_machine(self, name: str, properties: Properties) -> Attributes:
         text = Template((self._root / properties["DefinitionUri"]).read_text().replace("$$", "$$$$"))
         definition = text.safe_substitute(properties["DefinitionSubstitutions"])
@@ -131,33 +132,22 @@ class Deployment:
         return {"Ref": machine["stateMachineArn"], "Arn": machine["stateMachineArn"]}
 
     def _function(self, name: str, properties: Properties) -> Attributes:
+        variables = {key: value for key, value in properties["Environment"]["Variables"].items() if value}
         code, events = self._root / properties["CodeUri"], list(properties.get("Events", {}).values())
         if unknown := {event["Type"] for event in events} - _EVENT_TYPES:
             raise Unsupported(f"{name}: the local stack has no event source of the type {unknown.pop()}")
-        policies = [
-            self._policies[each] if isinstance(each, str) else each["Statement"]
-            for each in properties.get("Policies", [])
-        ]
         self.functions[code.name] = Function(
             name=code.name,
             arn=f"arn:aws:lambda:{REGION}:{ACCOUNT}:function:{name}",
             code=code,
             handler=properties["Handler"],
-            environment={
-                key: _API_URL.sub(self._url, str(value))
-                for key, value in properties["Environment"]["Variables"].items()
-            },
+            environment={key: _API_URL.sub(self._url, str(value)) for key, value in variables.items()},
             timeout_secs=properties["Timeout"],
             memory_mb=properties["MemorySize"],
             concurrency=properties.get("ReservedConcurrentExecutions"),
             events=events,
-            statements=[statement for policy in policies for statement in policy],
         )
         return {"Ref": name, "Arn": self.functions[code.name].arn}
-
-
-def _only_named(name: str, _: Properties) -> Attributes:
-    return {"Ref": name}
 
 
 def _merged(defaults: Any, own: Any) -> Any:

@@ -47,6 +47,7 @@ class Resolver:
             "AWS::NoValue": _NO_VALUE,
             "AWS::Partition": "aws",
             "AWS::Region": REGION,
+            "AWS::StackId": stack_name,
             "AWS::StackName": stack_name,
             "AWS::URLSuffix": "amazonaws.com",
         }

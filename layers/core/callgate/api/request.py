@@ -33,6 +33,7 @@ class Request:
         self.event = event
         self.started_at = backend.now()
         self.trace_id, self.trace_flags = secrets.token_hex(16), "01"
+        self._made_up = self.trace_id
         self.follow_trace(event.headers.get("traceparent"))
         # What an error's envelope can say of the request. Routes fill these in as they learn them.
         self.request_id = self.trace_id
@@ -43,6 +44,10 @@ class Request:
     def follow_trace(self, traceparent: object) -> None:
         if parent := _TRACEPARENT.fullmatch(str(traceparent)):
             self.trace_id, self.trace_flags = parent[1], parent[2]
+
+    @property
+    def is_unnamed(self) -> bool:
+        return self.request_id == self.trace_id == self._made_up
 
     def label(self, *header_names: str) -> str | None:
         """The first of these headers that was sent, checked like the body's field that it stands in for."""

@@ -10,7 +10,10 @@ from botocore.exceptions import BotoCoreError, ClientError
 AWS_ERRORS = (BotoCoreError, ClientError)
 
 # The SDK's own 60 s would outlast an API request. Three tries of these fit into one.
-_CONFIG = Config(connect_timeout=2, read_timeout=5, retries={"mode": "standard", "total_max_attempts": 3})
+# Requests are made by our own typed code, and AWS checks them anyway.
+_CONFIG = Config(
+    connect_timeout=2, read_timeout=5, parameter_validation=False, retries={"mode": "standard", "total_max_attempts": 3}
+)
 _S3_CONFIG = _CONFIG.merge(Config(signature_version="s3v4"))
 
 

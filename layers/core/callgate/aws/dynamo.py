@@ -3,7 +3,7 @@
 import random
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Literal
@@ -79,16 +79,22 @@ class Table:
     def get_many(self, keys: Sequence[Item]) -> Iterator[Item]:
         """The items that exist, in no set order."""
         for start in range(0, len(keys), _BATCH_GET_SIZE):
-            wanted = [to_wire(key) for key in keys[start : start + _BATCH_GET_SIZE]]
-            request = {self._name: {"Keys": wanted, "ConsistentRead": True}}
-            for attempt in range(_ATTEMPTS):
-                answer = self._clients["dynamodb"].batch_get_item(RequestItems=request)
-                yield from map(from_wire, answer["Responses"].get(self._name, []))
-                if not (request := answer.get("UnprocessedKeys")):
-                    break
-                pause(attempt)
-            else:
-                raise Contended
+            yield from (item for _, item in self._batch_get({self._name: keys[start : start + _BATCH_GET_SIZE]}))
+
+    def get_with(self, key: Item, other: "Table", other_key: Item) -> tuple[Item | None, Item | None]:
+        """An item of this table and one of another, in one request."""
+        found = dict(self._batch_get({self._name: [key], other._name: [other_key]}))
+        return found.get(self._name), found.get(other._name)
+
+    def _batch_get(self, keys: Mapping[str, Sequence[Item]]) -> Iterator[tuple[str, Item]]:
+        request = {table: {"Keys": list(map(to_wire, each)), "ConsistentRead": True} for table, each in keys.items()}
+        for attempt in range(_ATTEMPTS):
+            answer = self._clients["dynamodb"].batch_get_item(RequestItems=request)
+            yield from ((table, from_wire(item)) for table, items in answer["Responses"].items() for item in items)
+            if not (request := answer.get("UnprocessedKeys")):
+                return
+            pause(attempt)
+        raise Contended
 
     def query(
         self, condition: str, *, index: str | None = None, descending: bool = False, page_size: int = 100, **values: Any

@@ -10,7 +10,7 @@ from callgate.domain.errors import Failure, Reach
 from callgate.domain.identity import Caller
 from callgate.domain.jsontext import JsonObject, digest
 from callgate.domain.limits import CALL_RETENTION, MAX_CONNECTION_WAIT, MAX_ID_LENGTH, MAX_QUEUE_WAIT
-from callgate.domain.record import Payload, Record
+from callgate.domain.record import FIRST_RETRY, Payload, Record
 from callgate.domain.transitions import State
 
 DEFAULT_SESSION = "default"
@@ -151,6 +151,10 @@ class Call(Record, frozen=True):
         return self.outcome is not None and self.outcome.failure is None and not self.outcome.asks_for_input
 
     @property
+    def is_named_after_its_request(self) -> bool:
+        return self.id == f"call_{self.origin.request_id}"
+
+    @property
     def position(self) -> str:
         """Its place in every list. Positions sort by time, and never change."""
         return self.proposed_at or self.id.removeprefix("call_")
@@ -199,9 +203,20 @@ class Call(Record, frozen=True):
             return None
         return self.updated_at + max(self.min_retention, self.key_lifetime or 0)
 
+    @property
+    def _is_prompt(self) -> bool:
+        return not self.has_waited and not self.nudged_at
+
+    @property
+    def _retry_at(self) -> int:
+        # Each move of due_at costs two index writes. So a plain call's stays where it began, until it is first due.
+        return self.created_at + FIRST_RETRY if self._is_prompt else super()._retry_at
+
     def _deadlines(self) -> list[int]:
         if self.deadline is None:
             return []
+        if self.state is State.RUNNING and self._is_prompt:
+            return [self.deadline, self._retry_at]
         awaits_token = self.state is State.AWAITING_APPROVAL and self.approval and not self.approval.task_token
         awaits_message = awaits_token or self.state in (State.AWAITING_CONNECTION, State.QUEUED)
         return [self.deadline, self._retry_at] if awaits_message else [self.deadline]

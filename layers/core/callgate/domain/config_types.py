@@ -96,12 +96,15 @@ def _plain_name(value: str) -> str:
     return value
 
 
+def one_or_more(kind: Any) -> BeforeValidator:
+    return BeforeValidator(lambda value: [value] if isinstance(value, str | dict) else value, kind | list[kind])
+
+
 NumberOnly = BeforeValidator(_not_a_flag)
 Count = Annotated[int, NumberOnly, Field(ge=1)]
 Name = Annotated[str, AfterValidator(_plain_name)]
-OneOrMore = BeforeValidator(lambda value: [value] if isinstance(value, str | dict) else value)
 Glob = Name
-Globs = Annotated[tuple[Glob, ...], OneOrMore, Field(min_length=1)]
+Globs = Annotated[tuple[Glob, ...], Field(min_length=1), one_or_more(Glob)]
 
 TENANT_PATTERN = r"[A-Za-z0-9][A-Za-z0-9_.:@|-]{0,99}"  # a tenant is also the name of a message group in SQS
 Tenant = Annotated[

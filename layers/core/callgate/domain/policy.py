@@ -11,7 +11,7 @@ from callgate.domain.approval import Requirement
 from callgate.domain.budgets import Charge, RateLimit
 from callgate.domain.call import Target
 from callgate.domain.config_channels import Webhook
-from callgate.domain.config_types import Count, Glob, Globs, Name, OneOrMore, Section
+from callgate.domain.config_types import Count, Glob, Globs, Name, Section, one_or_more
 from callgate.domain.expressions import ExpressionFailed, Facts, condition
 from callgate.domain.globs import first_match, matches_any
 from callgate.domain.identity import Caller
@@ -67,7 +67,7 @@ class Policy(Section, frozen=True):
     redact_keys: tuple[Name, ...] = ()
     rules: tuple[Rule, ...] = ()
     rate_limits: Annotated[tuple[RateLimit, ...], Field(max_length=_MAX_RATE_LIMITS)] = ()
-    webhook: Annotated[tuple[Webhook, ...], OneOrMore] = ()
+    webhook: Annotated[tuple[Webhook, ...], one_or_more(Webhook)] = ()
 
     @model_validator(mode="after")
     def _entries_are_distinct(self) -> Self:

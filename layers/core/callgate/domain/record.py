@@ -12,7 +12,7 @@ from callgate.domain.limits import MINUTE, SECOND
 # The tenant of events that concern the whole deployment. No configured tenant can start with an underscore.
 DEPLOYMENT = "_deployment"
 
-_FIRST_RETRY = 30 * SECOND
+FIRST_RETRY = 30 * SECOND
 _LONGEST_RETRY = 15 * MINUTE
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -118,7 +118,7 @@ class Record(BaseModel, frozen=True):
 
     @property
     def _retry_at(self) -> int:
-        pause: int = min(_FIRST_RETRY << min(self.nudges, 10), _LONGEST_RETRY)
+        pause: int = min(FIRST_RETRY << min(self.nudges, 10), _LONGEST_RETRY)
         return max(self.updated_at, self.nudged_at) + pause
 
     @property

@@ -38,6 +38,7 @@ class CallRequest:
     tool_call_ref: str | None = None
     continuation: JsonObject = field(default_factory=dict)
     wait_for_connection: bool = False
+    is_unnamed: bool = False  # its trace id and request id are ours, and nobody has seen them yet
     client: McpClient = field(default_factory=McpClient)
     secret_values: frozenset[str] = frozenset()  # among the arguments, to be hidden under whatever name
 
@@ -115,11 +116,14 @@ def _prepare(
 
 def _new_call(backend: Backend, snapshot: Snapshot, request: CallRequest, target: Target, key: Key | None) -> Call:
     config, now, store = snapshot.config, backend.now(), backend.blobs.store
+    call_id, origin = backend.new_id("call"), request.origin
+    if request.is_unnamed:  # then a cancel by request id finds the call without an index, which saves two writes
+        origin = origin.model_copy(update=dict.fromkeys(["request_id", "trace_id"], call_id.removeprefix("call_")))
     return Call(
-        id=backend.new_id("call"),
+        id=call_id,
         created_at=now,
         updated_at=now,
-        origin=request.origin,
+        origin=origin,
         target=target,
         revisions=(payloads.store_arguments(backend, request.args),),
         continuation=store(encode(request.continuation)) if request.continuation else None,

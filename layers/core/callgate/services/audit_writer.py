@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from callgate.aws.metrics import Metric
 from callgate.domain.audit import AuditEntry, clipped
 from callgate.domain.call import Call
 from callgate.domain.record import Event, Record, timestamp
@@ -20,6 +21,7 @@ def log_events(backend: Backend, message: LogEvents) -> None:
     events = record.outbox[: waiting.index(message.through) + 1]
     for event in events:
         backend.audit.append(_entry(backend, record, event), message.chain)
+    backend.metrics.put(Metric.AUDIT_LAG, backend.now() - events[0].at)
     records.change(record, lambda latest: latest.without_events({event.id for event in events}))
 
 

@@ -15,6 +15,7 @@ from callgate.aws.blobs import Blobs
 from callgate.aws.clients import AWS_ERRORS, Clients
 from callgate.aws.dynamo import Contended, Table
 from callgate.aws.functions import Functions
+from callgate.aws.metrics import Metrics
 from callgate.aws.queues import Queue
 from callgate.aws.vault import Vault
 from callgate.aws.workflow import Workflow
@@ -41,6 +42,7 @@ _RETRY_PAUSES_SECS = (0.1, 0.5, 2, 5)
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, alias_generator=lambda name: f"CALLGATE_{name.upper()}")
 
+    stack: str
     calls_table: str
     staging_table: str
     sessions_table: str
@@ -70,6 +72,7 @@ class Backend:
         clients = Clients()
         self.settings = settings
         self.log = Logger(service="callgate", use_rfc3339=True, utc=True)
+        self.metrics = Metrics(settings.stack)
         self.calls = Calls(Table(clients, settings.calls_table))
         self.staging = Staging(Table(clients, settings.staging_table))
         self.sessions = Sessions(Table(clients, settings.sessions_table))

@@ -1,9 +1,13 @@
-"""The log lines for a call's start and end."""
+"""The log lines for a call's start and end, and its metrics."""
 
+from callgate.aws.metrics import Metric
 from callgate.domain.audit import omitted
 from callgate.domain.call import Call
+from callgate.domain.record import EventType
 from callgate.services.backend import Backend
 from callgate.services.payloads import Sanitized
+
+_DECISIONS = {EventType.APPROVAL_GRANTED, EventType.APPROVAL_REJECTED, EventType.APPROVAL_EXPIRED}
 
 
 def log_call(backend: Backend, message: str, call: Call) -> None:
@@ -23,3 +27,14 @@ def log_call(backend: Backend, message: str, call: Call) -> None:
         error_code=call.failure and call.failure.code,
         duration_ms=call.ended_at and call.ended_at - call.created_at,
     )
+
+
+def measure(backend: Backend, call: Call) -> None:
+    """What the transition that was just committed has brought."""
+    events, put = {event.type for event in call.newest_events}, backend.metrics.put
+    if events & _DECISIONS:
+        put(Metric.APPROVAL_WAIT, call.updated_at - call.created_at)
+    if call.outcome:
+        put(Metric.CALLS, outcome=call.state)
+    if call.outcome and call.outcome.latency_us is not None:
+        put(Metric.TOOL_DURATION, call.outcome.latency_us / 1000, server=call.target.server or "")

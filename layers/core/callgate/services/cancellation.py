@@ -53,7 +53,9 @@ def _meant_by(backend: Backend, caller: Caller, operation_id: str) -> list[Opera
     stores: list[Any] = [backend.staging.batches, backend.calls, backend.connections.waits]
     if named := [each for store in stores if (each := find_own(backend, store, caller, operation_id))]:
         return named
-    # Request ids are in an index, which may not show yet what was accepted a moment ago.
+    if (call := find_own(backend, backend.calls, caller, f"call_{operation_id}")) and call.is_named_after_its_request:
+        return [call, *backend.calls.unfinished(caller, operation_id)]
+    # Other request ids are in an index, which may not show yet what was accepted a moment ago.
     for pause_secs in (0, _INDEX_LAG_SECS):
         time.sleep(pause_secs)
         if found := [each for store in stores for each in store.unfinished(caller, operation_id)]:

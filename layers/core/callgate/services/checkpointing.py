@@ -1,5 +1,6 @@
 """Signing the audit log. Only what continues the last checkpoint is signed, so a rewritten chain never is."""
 
+from callgate.aws.metrics import Metric
 from callgate.domain.audit import ChainHead, tenant_of
 from callgate.domain.checkpoint import Checkpoint
 from callgate.domain.jsontext import encode
@@ -22,6 +23,7 @@ def make_checkpoint(backend: Backend, until: int, tenant: str | None = None) -> 
         head, is_whole = _extend(backend, last.head_of(chain), backend.now() + share)
         heads += [head] * (head.position > 0)
         broken += [chain] * (not is_whole)
+    backend.metrics.put(Metric.BROKEN_CHAINS, len(broken))
     if not last.number or (tuple(heads), tuple(broken)) != (last.heads, last.broken):
         signed_at = timestamp(backend.now())
         last = backend.checkpoints.add(

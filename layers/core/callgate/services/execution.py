@@ -22,7 +22,7 @@ from callgate.services import catalog, lifecycle, payloads
 from callgate.services.backend import Backend, insist
 from callgate.services.catalog_reader import read_catalog
 from callgate.services.endpoints import Dialer, Pools
-from callgate.services.messages import ReadCatalog
+from callgate.services.messages import ReadCatalog, RunCall
 from callgate.services.snapshot import Snapshot
 from callgate.upstreams.line import CONNECT_TIMEOUT_MS, Line, ToolCall
 from callgate.upstreams.outcomes import Cancelled, UpstreamFailure, too_large
@@ -37,8 +37,11 @@ class _Overdue(Exception):
     """Too little of the lease is left to send the call."""
 
 
-def execute(backend: Backend, pools: Pools, call_id: str) -> None:
-    call = backend.calls.get(call_id)
+def execute(backend: Backend, pools: Pools, order: RunCall) -> None:
+    if order.server:
+        breaker, call = backend.breakers.with_call(order.server, backend.calls, order.call_id, backend.now())
+    else:
+        breaker, call = None, backend.calls.get(order.call_id)
     if call is None or call.state is not State.QUEUED:
         return
     snapshot, now = backend.snapshots.at_least(call.config_version), backend.now()
@@ -46,7 +49,7 @@ def execute(backend: Backend, pools: Pools, call_id: str) -> None:
     claim = Claim(id=secrets.token_hex(8), lease_until=now + lease)
     claimed = lifecycle.commit(backend, call, partial(steps.claim, new_claim=claim, now=now))
     if claimed and steps.holds_claim(claimed, claim.id):
-        _Attempt(backend, pools, snapshot, claimed, claim).run()
+        _Attempt(backend, pools, snapshot, claimed, claim).run(breaker)
 
 
 class _Attempt:
@@ -62,9 +65,9 @@ class _Attempt:
         self._dialer = Dialer(backend, pools, snapshot.config, call.target.server or "")
         self._next_cancel_check = backend.now() + SECOND // 4
 
-    def run(self) -> None:
+    def run(self, breaker: Breaker | None) -> None:
         try:
-            line, tool_call = self._prepare()
+            line, tool_call = self._prepare(breaker)
         except Refusal as refusal:
             if refusal.failure.code is Code.CONNECTION_REQUIRED and self._call.parked_on:
                 self._give_back(Trigger.PARK)
@@ -82,7 +85,7 @@ class _Attempt:
         self._report(Health.UNTOLD)
         self._commit(lambda call: steps.requeue(call, self._claim.id, self._backend.now(), way_back))
 
-    def _prepare(self) -> tuple[Line, ToolCall]:
+    def _prepare(self, breaker: Breaker | None) -> tuple[Line, ToolCall]:
         backend, call, config = self._backend, self._call, self._snapshot.config
         args = payloads.load(backend, call.arguments.payload)
         recheck(call, args, config, self._snapshot.suspensions)
@@ -92,7 +95,7 @@ class _Attempt:
             listed = backend.snapshots.fresh()
         tool = catalog.find_tool(backend, listed, call.tenant, config.target_of_tool(call.target.id))
         tool.check(args)
-        self._pass_breaker(server)
+        self._pass_breaker(breaker or backend.breakers.of(server, backend.now()))
         line = self._dialer.connect(call.origin.caller)
         tool_call = ToolCall(
             call_id=call.id,
@@ -112,9 +115,8 @@ class _Attempt:
             raise _Overdue
         return line, tool_call
 
-    def _pass_breaker(self, server: str) -> None:
+    def _pass_breaker(self, breaker: Breaker) -> None:
         breakers, now = self._backend.breakers, self._backend.now()
-        breaker = breakers.of(server, now)
         self._breaker = breakers.change(breaker, lambda latest: latest.admit(self._claim, now)) or breaker
 
     def _send(self, line: Line, tool_call: ToolCall) -> tuple[Outcome, Health]:

@@ -9,7 +9,7 @@ from callgate.domain.call import Call
 from callgate.domain.limits import SECOND
 from callgate.domain.transitions import State
 from callgate.services.backend import Backend
-from callgate.services.call_log import log_call
+from callgate.services.call_log import log_call, measure
 from callgate.services.messages import AdvanceBatch, RunCall
 
 
@@ -27,6 +27,7 @@ def commit(
 
 def follow_up(backend: Backend, call: Call) -> None:
     with backend.sweeper_will_repeat("advance the call", call_id=call.id):
+        measure(backend, call)
         if call.version == 1:
             log_call(backend, "call started", call)
         if call.is_over:
@@ -78,4 +79,4 @@ def _start_workflow(backend: Backend, call: Call) -> None:
 
 
 def _enqueue(backend: Backend, call: Call) -> None:
-    backend.execution_queue.send(RunCall(call_id=call.id), group=call.tenant)
+    backend.execution_queue.send(RunCall(call_id=call.id, server=call.target.server), group=call.tenant)

@@ -10,6 +10,7 @@ from callgate.domain.record import Topic
 class RunCall(BaseModel):
     kind: Literal["run"] = "run"
     call_id: str
+    server: str | None = None  # so that its breaker can be read together with the call
 
 
 class AdvanceBatch(BaseModel):

@@ -1,5 +1,6 @@
 """Delivering notifications. Each goes to one target, so that one that is down delays no other."""
 
+from callgate.aws.metrics import Metric
 from callgate.channels import slack_blocks, webhooks
 from callgate.channels.delivery import Undelivered
 from callgate.channels.slack import SlackApi
@@ -28,6 +29,7 @@ def notify(backend: Backend, notification: CallHook | ShowInSlack, *, receipt: s
         else:
             _show_in_slack(backend, config, call)
     except Exception as error:
+        backend.metrics.put(Metric.NOTIFICATION_FAILURES)
         asked_for = error.retry_after_secs if isinstance(error, Undelivered) else 0
         backend.notification_queue.postpone(receipt, min(max(2**attempt, asked_for), _LONGEST_PAUSE_SECS))
         raise

@@ -5,6 +5,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
+from callgate.aws.metrics import Metric
 from callgate.domain.accounts import Account
 from callgate.domain.batch import Batch
 from callgate.domain.call import Call
@@ -24,6 +25,8 @@ def sweep(backend: Backend, until: int) -> int:
     """Work until nothing is overdue or time is up, and return the number of records that were taken up."""
     with suppress(Refusal):  # there is no configuration yet
         catalog.refresh_stale(backend)
+        for breaker in backend.breakers.of_all(list(backend.snapshots.current().config.servers), backend.now()):
+            backend.metrics.put(Metric.BREAKER_OPEN, int(breaker.open_until is not None), server=breaker.server)
     now = backend.now()
     shards = [(records, shard) for records in backend.swept for shard in range(records.due_shards)]
     random.shuffle(shards)
@@ -46,6 +49,8 @@ def _recover(backend: Backend, record_id: str) -> bool:
         record: Record | None = found and records.change(found, lambda latest: latest.nudged(backend.now()))
         if record is None:
             return False
+        if record.outbox:  # a writer that is stuck cannot report that itself
+            backend.metrics.put(Metric.AUDIT_LAG, backend.now() - record.outbox[0].at)
         relay.publish(backend, record, record.outbox)
         _advance(backend, record)
     except Exception:

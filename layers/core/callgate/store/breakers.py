@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from callgate.domain.breaker import Breaker
+from callgate.domain.call import Call
 from callgate.store.records import Records
 
 
@@ -11,6 +12,10 @@ class Breakers(Records[Breaker]):
 
     def of(self, server: str, now: int) -> Breaker:
         return self.get(f"breaker_{server}") or _closed(server, now)
+
+    def with_call(self, server: str, calls: Records[Call], call_id: str, now: int) -> tuple[Breaker, Call | None]:
+        breaker, call = self.get_with(f"breaker_{server}", calls, call_id)
+        return breaker or _closed(server, now), call
 
     def of_all(self, servers: Sequence[str], now: int) -> list[Breaker]:
         found = self.get_many([f"breaker_{server}" for server in servers])

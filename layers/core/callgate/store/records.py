@@ -10,6 +10,7 @@ from callgate.domain.record import Record
 from callgate.store.paging import fetched, merged
 
 R = TypeVar("R", bound=Record)
+S = TypeVar("S", bound=Record)
 
 FORMAT = 1
 
@@ -45,6 +46,10 @@ class Records(Generic[R]):
     def get(self, record_id: str) -> R | None:
         item = self._table.get(self._key(record_id))
         return self.parse(item) if item else None
+
+    def get_with(self, record_id: str, others: "Records[S]", other_id: str) -> tuple[R | None, S | None]:
+        own, other = self._table.get_with(self._key(record_id), others._table, others._key(other_id))
+        return self.parse(own) if own else None, others.parse(other) if other else None
 
     def get_many(self, record_ids: Sequence[str]) -> dict[str, R]:
         items = self._table.get_many([self._key(each) for each in dict.fromkeys(record_ids)])

@@ -28,6 +28,7 @@ def call(asking: Asking, capability_id: str, given: JsonObject) -> JsonObject:
         idempotency_key=asking.key,
         tool_call_ref=asking.meta.tool_call_ref,
         continuation=input_rounds.continuation(asking.params.input_responses, asking.params.request_state),
+        is_unnamed=asking.request.is_unnamed,
         wait_for_connection=asking.meta.wait_for_connection,
         client=McpClient(
             input_kinds=input_rounds.input_kinds(message.capabilities),

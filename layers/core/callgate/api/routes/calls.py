@@ -70,6 +70,7 @@ def call_tool(request: Request, body: CallBody) -> Reply:
         args=args,
         idempotency_key=key,
         tool_call_ref=body.tool_call_ref,
+        is_unnamed=request.is_unnamed,
         wait_for_connection=body.wait_for_connection,
         continuation=input_rounds.continuation(body.input_responses, body.request_state),
     )

@@ -8,7 +8,7 @@ from callgate.api.request import Request
 from callgate.api.routes.calls import WaitQuery
 from callgate.api.routing import Input, Reply, Routes
 from callgate.domain.call import Context, Label, Origin
-from callgate.domain.config_types import OneOrMore
+from callgate.domain.config_types import one_or_more
 from callgate.domain.connection_waits import Status, Wait
 from callgate.domain.errors import Code, Refusal
 from callgate.domain.identity import Role
@@ -25,7 +25,7 @@ _ASK_THE_USER = "Ask the user whether to keep waiting, to go on without it, or t
 
 class ConnectionsAction(Input):
     action: str | None = Field(default=None, description="status (the default), connect, reconnect or wait.")
-    connectors: Annotated[list[str] | None, OneOrMore] = Field(default=None, description="A list, or one name.")
+    connectors: Annotated[list[str] | None, one_or_more(str)] = Field(default=None, description="A list, or one name.")
     timeout_seconds: Any = Field(default=None, description="For wait: 5 to 180, and 120 by default.")
 
 

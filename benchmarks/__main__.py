@@ -1,0 +1,52 @@
+"""`make bench`: measure everything, write benchmarks/results.json, and say which targets are met."""
+
+import argparse
+import contextlib
+import io
+import json
+import logging
+import os
+import platform
+import tempfile
+from pathlib import Path
+
+from benchmarks import audit, cold_start, cost, cpu
+from callgate_cli.local import emulator
+
+
+def verdicts(results):
+    ours, large, peer = (results["cpu"][name] for name in ("callgate", "callgate x10", "contextforge"))
+    small_requests, large_requests = (results["aws"][name] for name in ("x1", "x10"))
+    differing = sum(small_requests[kind]["in_series"] != large_requests[kind]["in_series"] for kind in small_requests)
+    return {
+        "CPU, as a share of ContextForge's": (round(ours["cpu_ms"] / peer["cpu_ms"], 2), 0.5),
+        "requests in series": (len(small_requests["plain"]["in_series"]), 5),
+        "requests in series, with a key": (len(small_requests["keyed"]["in_series"]), 6),
+        "cold start, as a multiple of the baseline": (results["cold_start"]["ratio"], 1.25),
+        "peak memory in MB": (max(ours["peak_mb"].values()), 160),
+        "dollars for a million calls": (small_requests["plain"]["dollars_per_million"], 20),
+        "CPU at ten times the size, as a multiple": (round(large["cpu_ms"] / ours["cpu_ms"], 2), 1.2),
+        "kinds of call with other requests at that size": (differing, 0),
+    }
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("contextforge", type=Path, help="The Python of an environment that has it.")
+parser.add_argument("fastmcp", type=Path, help="The same.")
+options = parser.parse_args()
+
+emulator.start()  # from here on boto3 has dummy credentials
+logging.disable()
+with tempfile.TemporaryDirectory() as name, contextlib.redirect_stdout(io.StringIO()):
+    folder = Path(name)
+    results = {"machine": {"cores": os.cpu_count(), "kind": platform.machine(), "python": platform.python_version()}}
+    results["cpu"] = cpu.measure(folder, options.contextforge.absolute(), options.fastmcp.absolute())
+    results["aws"], services = cost.measure(folder)
+    results["cold_start"] = cold_start.measure(folder, services)
+    results["audit_verify"] = [audit.measure(count) for count in (10_000, 1_000_000)]
+results["targets"] = {
+    name: {"measured": got, "at_most": limit, "met": got <= limit} for name, (got, limit) in verdicts(results).items()
+}
+Path(__file__).with_name("results.json").write_text(json.dumps(results, indent=2) + "\n")
+for name, target in results["targets"].items():
+    print(f"{'met   ' if target['met'] else 'MISSED'} {name}: {target['measured']} (at most {target['at_most']})")

@@ -1,0 +1,183 @@
+"""Starting each gateway in front of the echo server, and calling through it."""
+
+import json
+import os
+import secrets
+import socket
+import ssl
+import subprocess
+import sys
+import time
+from collections import Counter
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+
+import boto3
+import httpx2
+import psutil
+
+from tests.support.dev import Dev
+from tests.support.rig import eventually
+from tests.support.upstream import closed_port
+
+# Without it, the peers parse a bundle of certificates for each call, and are several times slower.
+FAIR = {"PATH": os.environ["PATH"], "SSL_CERT_DIR": ssl.get_default_verify_paths().capath or "/etc/ssl/certs"}
+PROXY = (
+    "import sys, fastmcp.server as s; s.create_proxy(sys.argv[1]).run('http', host='127.0.0.1', port=int(sys.argv[2]))"
+)
+
+
+class Gateway:
+    """One MCP client of revision 2025-11-25, which all of them speak, with one call at a time."""
+
+    def __init__(self, url, token, processes):
+        headers = {"Accept": "application/json, text/event-stream", "Authorization": f"Bearer {token}"}
+        self._http = httpx2.Client(headers=headers, timeout=60, trust_env=False, verify=False)
+        self._url, self.processes, self._ids = url, processes, count(1)
+        about = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}}
+        self._ask("initialize", about)
+        self._http.headers["MCP-Protocol-Version"] = "2025-11-25"
+        self._http.post(url, json={"jsonrpc": "2.0", "method": "notifications/initialized"})
+        self._tool = next(
+            each["name"] for each in self._ask("tools/list", {})["tools"] if each["name"].endswith("echo")
+        )
+
+    def _ask(self, method, params):
+        response = self._http.post(
+            self._url, json={"jsonrpc": "2.0", "id": next(self._ids), "method": method, "params": params}
+        )
+        if session := response.headers.get("Mcp-Session-Id"):
+            self._http.headers["Mcp-Session-Id"] = session
+        return json.loads(response.text.rpartition("data: ")[2])["result"]
+
+    def call(self):
+        text = secrets.token_hex(8)
+        assert self._ask("tools/call", {"name": self._tool, "arguments": {"text": text}})["content"][0]["text"] == text
+
+    def rest(self):
+        """Wait for whatever the calls have left to do."""
+        time.sleep(0.5)
+
+    def cpu_secs(self):
+        return {(each.name(), each.pid): sum(each.cpu_times()[:2]) for each in self.processes()}
+
+
+class Callgate(Gateway):
+    def __init__(self, dev):
+        self.dev = dev
+        super().__init__(f"{dev.url}/mcp", "agent-key", lambda: dev.instances)
+        self.dynamodb = boto3.client("dynamodb", endpoint_url=dev.aws_url)
+
+    def rest(self):
+        """Until the last audit event is logged."""
+        eventually(
+            lambda: (
+                not self.dynamodb.scan(TableName="callgate-ToolRequests", IndexName="by_due", Select="COUNT")["Count"]
+            ),
+            pause=0.5,
+        )
+
+    def store_calls(self, number):
+        """Copies of a call that is over."""
+        self.call()
+        self.rest()
+        [item] = self.dynamodb.scan(TableName="callgate-ToolRequests", Limit=1)["Items"]
+        for _ in range(number):
+            self.dynamodb.put_item(
+                TableName="callgate-ToolRequests", Item=item | {"id": {"S": f"call_{secrets.token_hex(16)}"}}
+            )
+
+    def peak_megabytes(self):
+        peaks = Counter()
+        for each in self.processes():
+            status = Path(f"/proc/{each.pid}/status").read_text()
+            peaks |= {each.name(): round(int(status.partition("VmHWM:")[2].split()[0]) / 1024)}
+        return dict(peaks)
+
+
+@contextmanager
+def _serving(command, port, folder, environment):
+    def is_listening():
+        assert server.poll() is None, (folder / f"{port}.log").read_text()[-3000:]
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port)):
+            return True
+
+    with (folder / f"{port}.log").open("w") as log:
+        server = subprocess.Popen(list(map(str, command)), cwd=folder, env=FAIR | environment, stdout=log, stderr=log)
+    try:
+        eventually(is_listening, within=180)
+        yield lambda: [root := psutil.Process(server.pid), *root.children(recursive=True)]
+    finally:
+        server.kill()
+        server.wait()
+
+
+@contextmanager
+def echo_server(folder, further_tools=0):
+    port = closed_port()
+    with _serving([sys.executable, Path(__file__).with_name("echo_server.py"), port, further_tools], port, folder, {}):
+        yield f"http://127.0.0.1:{port}/mcp"
+
+
+def configuration(upstream, principals):
+    others = {f"bot-{number}": {"key": f"key-{number}", "roles": ["agent"]} for number in range(principals)}
+    return {
+        "mcpServers": {"up": {"url": upstream}},
+        "policy": {"deny": ["up.tool_1"], "requireApproval": ["up.tool_2"]},
+        "principals": {name: {"key": f"{name}-key", "roles": [name]} for name in ("agent", "approver")} | others,
+    }
+
+
+@contextmanager
+def callgate(folder, upstream, principals):
+    folder.mkdir()
+    with Dev(folder, configuration(upstream, principals), is_recorded=False) as dev:
+        yield Callgate(dev)
+
+
+@contextmanager
+def fastmcp(folder, upstream, python):
+    port, quiet = closed_port(), {"FASTMCP_CHECK_FOR_UPDATES": "off", "FASTMCP_TELEMETRY_MODE": "off"}
+    with _serving([python, "-c", PROXY, upstream, port], port, folder, quiet) as processes:
+        yield Gateway(f"http://127.0.0.1:{port}/mcp", "none", processes)
+
+
+@contextmanager
+def contextforge(folder, upstream, python):
+    """With its defaults, so on SQLite and without its audit trail."""
+    port = closed_port()
+    passwords = [
+        "JWT_SECRET_KEY",
+        "AUTH_ENCRYPTION_SECRET",
+        "BASIC_AUTH_PASSWORD",
+        "PLATFORM_ADMIN_PASSWORD",
+        "DEFAULT_USER_PASSWORD",
+    ]
+    environment = {name: secrets.token_urlsafe(48) + "aA1!" for name in passwords} | {
+        "SSRF_ALLOW_LOCALHOST": "true",
+        **dict.fromkeys(
+            ["RATE_LIMITING_ENABLED", "RATE_LIMITING_REDIS_ENABLED", "MCPGATEWAY_CATALOG_ENABLED"], "false"
+        ),
+    }
+    command = [python, "-m", "uvicorn", "mcpgateway.main:app", "--host", "127.0.0.1", "--port", port, "--no-access-log"]
+    with _serving(command, port, folder, environment) as processes:
+        minting = [
+            python,
+            "-m",
+            "mcpgateway.utils.create_jwt_token",
+            "--username",
+            "admin@example.com",
+            "--admin",
+            "--exp",
+            "120",
+        ]
+        token = subprocess.run(
+            minting, cwd=folder, env=environment, capture_output=True, text=True, check=True
+        ).stdout.split()[-1]
+        server = {"name": "up", "url": upstream, "transport": "STREAMABLEHTTP"}
+        headers = {"Authorization": f"Bearer {token}"}
+        httpx2.post(
+            f"http://127.0.0.1:{port}/gateways", json=server, headers=headers, trust_env=False, timeout=60
+        ).raise_for_status()
+        yield Gateway(f"http://127.0.0.1:{port}/mcp/", token, processes)

@@ -1,0 +1,14 @@
+# How `sam build` makes the layer. Its own builder leaves out bytecode, without which a cold start takes twice as long.
+
+PYTHON_3_13 ?= python3.13
+MACHINE ?= aarch64
+TARGET = $(ARTIFACTS_DIR)/python
+PLATFORMS = $(foreach glibc,2014 _2_17 _2_24 _2_26 _2_27 _2_28 _2_31 _2_34,--platform manylinux$(glibc)_$(MACHINE))
+
+build-CoreLayer:
+	$(PYTHON_3_13) -m pip install --quiet --no-deps --no-compile --only-binary :all: $(PLATFORMS) \
+		--target "$(TARGET)" --requirement requirements.txt
+	cp -R callgate "$(TARGET)"
+	rm -rf "$(TARGET)/bin"
+	# By hash, since a zip file does not keep times exactly.
+	$(PYTHON_3_13) -m compileall -q -f -j 0 --invalidation-mode unchecked-hash -s "$(ARTIFACTS_DIR)" -p /opt "$(TARGET)"

@@ -1,0 +1,114 @@
+"""`callgate config`, as on AWS. Stand-ins answer for CloudFormation and for Lambda's control plane."""
+
+import json
+from unittest import mock
+
+import boto3
+import pytest
+
+from callgate.aws.clients import Clients
+from callgate.domain.config import hash_key
+from callgate.domain.errors import Refusal
+from callgate.services import catalog, configuration
+from tests.support.command import Command
+from tests.support.loopback import LoopbackServer
+from tests.support.people import configuration as fields_of
+from tests.support.recording.needs import needs
+
+STACK = """<DescribeStacksResponse><DescribeStacksResult><Stacks><member><Outputs><member>
+<OutputKey>SettingsFrom</OutputKey><OutputValue>console</OutputValue>
+</member></Outputs></member></Stacks></DescribeStacksResult></DescribeStacksResponse>"""
+
+
+class ControlPlane(LoopbackServer):
+    def answer(self, path, headers, body):
+        return STACK if b"DescribeStacks" in body else {"Environment": {"Variables": self.variables}}
+
+
+@pytest.fixture
+def config(rig, tmp_path):
+    def run(*words, fields=None):
+        if fields:
+            (tmp_path / "c.json").write_text(json.dumps(fields, indent=1))
+        is_acting.append(True)
+        ended = Command()("config", *words, *[tmp_path / "c.json"] * bool(fields), "--stack", "prod")
+        is_acting.clear()
+        rig.jump(5)
+        return ended
+
+    def check_permission(params, model, **_):
+        if is_acting:
+            rig.mishaps += rig.roles.refusals(
+                "ApplyPolicy", needs(model.service_model.service_name, model.name, params)
+            )
+
+    def let_the_stack_work(_):
+        is_acting.clear()
+        rig.settle()
+        is_acting.append(True)
+
+    is_acting = []
+    rig.on_aws("before-parameter-build", check_permission)
+    with ControlPlane() as plane:
+        plane.variables = rig.deployment.functions["console"].environment
+        own = {name: boto3.client(name, endpoint_url=plane.url) for name in ("cloudformation", "lambda")}
+        own["sts"], shared = boto3.client("sts"), Clients.__getitem__
+        with (
+            mock.patch.object(Clients, "__getitem__", lambda self, name: own.get(name) or shared(self, name)),
+            mock.patch.object(catalog, "time", mock.Mock(sleep=let_the_stack_work)),
+        ):
+            yield run
+
+
+def test_apply_warns_of_a_pattern_that_matches_no_tool_and_diff_shows_no_credential(config, rig, upstream):
+    fields = fields_of(
+        upstream, server={"headers": {"X-Key": "s3cret"}}, policy={"requireApproval": ["bank.p*", "bank.wpie"]}
+    )
+
+    applied = config("apply", fields=fields)
+
+    assert "policy.requireApproval[1]: bank.wpie matches no tool; did you mean bank.wipe?" in applied.stderr
+    assert (applied.stderr.count("warning"), rig.call("pay", {"amount": 1}).status_code) == (1, 202)
+    assert config("diff", fields=fields).exit_code == 0
+    fields["mcpServers"]["bank"]["headers"]["X-Key"] = "s3cret-2"
+    changes = config("diff", fields=fields)
+    assert (changes.exit_code, "s3cret" in changes.output) == (1, False)
+    assert [line[0] for line in changes.stdout.splitlines() if "X-Key" in line] == ["-", "+"]
+
+
+def test_a_rollback_restores_policy_and_never_a_key_or_a_principal_that_was_removed(config, rig, upstream):
+    config("apply", fields=fields_of(upstream))
+    rotated = {"agent": {"key": "new-key", "tenant": "acme", "roles": ["agent"]}, "other-agent": None}
+    config("apply", fields=fields_of(upstream, principals=rotated, policy={"deny": ["*"]}))
+
+    for words in (["rollback"], ["rollback", 2], ["rollback", 1]):
+        ended = config(*words)
+        assert [rig.call("echo", by=each).status_code for each in ("agent", "other-agent", "new")] == [
+            401,
+            401,
+            403 if 2 in words else 200,
+        ]
+
+    assert "the principal other-agent was removed since" in ended.stderr
+    history = json.loads(config("history", "--json").stdout)
+    assert [(each["version"], each["restores"]) for each in history] == [(5, 1), (4, 2), (3, 1), (2, None), (1, None)]
+    assert rig.admin.events(event_type="config_mutation")[-1]["operator_id"] == history[0]["by"]
+    assert history[0]["by"].startswith("arn:aws:")
+    assert config("rollback", 9).exit_code == 1
+    assert config("diff", fields=fields_of(upstream, principals=rotated)).exit_code == 0
+
+
+def test_a_rollback_that_races_with_the_removal_of_a_key_is_refused(open_rig, configure):
+    configure(policy={"deny": ["*"]})
+    done = []
+
+    def remove_the_key(**_):
+        if not done:
+            done.append(True)
+            configure(principals={"agent": None})
+
+    open_rig.on_aws("before-parameter-build.s3.PutObject", remove_the_key)
+    with pytest.raises(Refusal, match="just applied"):
+        configuration.roll_back(open_rig.backend, 1, "test")
+
+    assert open_rig.backend.snapshots.fresh().config.identity_with_hash(hash_key("agent-key"), 0) is None

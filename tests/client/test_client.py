@@ -1,0 +1,147 @@
+import time
+from types import SimpleNamespace
+from unittest import mock
+
+import anyio
+import httpx2
+import pytest
+
+from callgate.client import AsyncClient, CallgateError, Client, errors
+from callgate.domain.errors import Code
+from tests.support.people import configuration
+
+URL = "http://callgate.test"
+
+
+class Flaky(httpx2.BaseTransport, httpx2.AsyncBaseTransport):
+    """Between the client and the gateway. Each fault strikes one request, after the gateway has served it."""
+
+    def __init__(self, rig):
+        self.rig, self.faults, self.requests = rig, [], []
+
+    def handle_request(self, request):
+        self.requests.append(request)
+        is_ours = request.url.host == "callgate.test"
+        response = (self.rig.transport if is_ours else httpx2.HTTPTransport(verify=False)).handle_request(request)
+        match self.faults and self.faults.pop(0):
+            case "lost":
+                raise httpx2.ReadError("lost")
+            case int(status):
+                return httpx2.Response(status, json={"message": "Service Unavailable"})
+        return httpx2.Response(response.status_code, headers=response.headers, content=response.read())
+
+    async def handle_async_request(self, request):
+        return self.handle_request(request)
+
+
+@pytest.fixture
+def line(gated_rig):
+    no_sleep = SimpleNamespace(sleep=gated_rig.jump, monotonic=time.time)
+    with (
+        gated_rig.working_meanwhile(),
+        mock.patch("callgate.client.sync.time", no_sleep),
+        mock.patch("callgate.client.conversation.time", no_sleep),
+    ):
+        yield Flaky(gated_rig)
+
+
+@pytest.fixture
+def client(line):
+    return Client(URL, "agent-key", http=httpx2.Client(transport=line))
+
+
+def test_every_code_has_its_own_exception():
+    raised = {code: type(CallgateError.of({"error": {"code": code, "message": ""}})) for code in [*Code, "NEWER"]}
+
+    assert len(set(raised.values())) == len(raised)
+    assert (raised["POLICY_DENIED"], raised["NEWER"]) == (errors.PolicyDenied, CallgateError)
+
+
+def test_a_lost_answer_is_asked_for_again_and_the_tool_runs_once(client, line, upstream):
+    line.faults = ["lost", 503]
+
+    result = client.call("bank.echo", {"n": 1})
+
+    assert (result.structured, result.text, result.was_replayed) == ({"n": 1}, '{"n": 1}', True)
+    assert (len(line.requests), len(upstream.runs)) == (3, 1)
+    assert not client.call("bank.echo", {"n": 1}).was_replayed
+
+
+def test_with_no_answer_at_all_the_error_has_the_key_that_makes_a_repeat_safe(client, line, upstream):
+    line.faults = ["lost"] * 6
+    with pytest.raises(errors.NoAnswer) as raised:
+        client.call("bank.echo")
+
+    assert client.call("bank.echo", idempotency_key=raised.value.idempotency_key).was_replayed
+    assert len(upstream.runs) == 1
+
+
+def test_what_may_have_run_or_cannot_pass_is_not_tried_again(client, line, upstream):
+    upstream.tamper = lambda method: "drop after" if method == "tools/call" else None
+    for tool, expected in (("echo", errors.UpstreamError), ("wipe", errors.PolicyDenied)):
+        with pytest.raises(expected) as raised:
+            client.call(f"bank.{tool}")
+        assert raised.value.call_id
+    line.faults = ["lost"]
+    with pytest.raises(errors.NoAnswer):
+        client.request("POST", "/v1/policy/explain", {"capability_id": "bank.echo"})
+
+    assert (len(line.requests), len(upstream.runs)) == (3, 1)
+
+
+def test_a_short_rate_limit_is_waited_out_and_a_long_one_is_raised(client, gated_rig, upstream):
+    limits = [
+        {"match": "bank.echo", "windowSecs": 8, "limit": 1},
+        {"match": "bank.fail", "windowSecs": 9000, "limit": 1},
+    ]
+    gated_rig.apply(configuration(upstream, policy={"rateLimits": [each | {"per": "caller"} for each in limits]}))
+
+    assert [client.call("bank.echo", {"n": n}).structured["n"] for n in (1, 2)] == [1, 2]
+    with pytest.raises(errors.ToolError) as failed:
+        client.call("bank.fail", {"say": "No."})
+    with pytest.raises(errors.RateLimited) as limited:
+        client.call("bank.fail")
+    assert (str(failed.value), limited.value.retry_after > 10) == ("No.", True)
+
+
+def test_an_approval_is_followed_to_its_end_or_left_to_a_handle(client, line, gated_rig):
+    def approve(pending):
+        line.faults = ["lost"]
+        if pending.status == "pending_approval":
+            gated_rig.approver.approve(pending.body, modified_args={"amount": 4})
+
+    assert client.call("bank.pay", {"amount": 5}, on_pending=approve).modified_args == {"amount": 4}
+
+    handle = client.call("bank.pay", {"amount": 6}, wait=False)
+    with pytest.raises(errors.StillPending):
+        handle.result(timeout=40)
+    assert [client.handle(handle.id).cancel() for _ in range(2)] == [True, False]
+    with pytest.raises(errors.OperationCancelled):
+        client.handle(handle.id).result()
+
+
+def test_an_approval_that_times_out_is_not_asked_for_again(client, gated_rig):
+    with pytest.raises(errors.ApprovalTimeout):
+        client.call("bank.pay", {"amount": 1}, on_pending=lambda _: gated_rig.sweep(after_secs=301))
+
+    assert len(gated_rig.calls()) == 1
+
+
+def test_a_large_result_is_downloaded_without_the_key(client, line):
+    assert len(client.call("bank.large", {"times": 5 * 2**20}).text) == 5 * 2**20
+    assert "authorization" not in line.requests[-1].headers
+
+
+def test_the_async_client_does_the_same(line, gated_rig, upstream):
+    async def converse():
+        async with AsyncClient(URL, "host-key", user="Zoë", http=httpx2.AsyncClient(transport=line)) as client:
+            line.faults = ["lost"]
+            batch = await client.batch([{"id": "a", "capability_id": "bank.echo"}])
+            handle = await client.call("bank.pay", {"amount": 1}, wait=False)
+            gated_rig.approver.approve(handle.state.body)
+            return batch, await handle.result()
+
+    batch, paid = anyio.run(converse)
+
+    assert ([each["ok"] for each in batch.data], paid.structured, len(upstream.runs)) == ([True], {"amount": 1}, 2)
+    assert {call.origin.caller.user for call in gated_rig.calls()} == {"Zoë"}
