@@ -41,8 +41,8 @@ with tempfile.TemporaryDirectory() as name, contextlib.redirect_stdout(io.String
     folder = Path(name)
     results = {"machine": {"cores": os.cpu_count(), "kind": platform.machine(), "python": platform.python_version()}}
     results["cpu"] = cpu.measure(folder, options.contextforge.absolute(), options.fastmcp.absolute())
-    results["aws"], services = cost.measure(folder)
-    results["cold_start"] = cold_start.measure(folder, services)
+    results["aws"] = cost.measure(folder)
+    results["cold_start"] = cold_start.measure(folder)
     results["audit_verify"] = [audit.measure(count) for count in (10_000, 1_000_000)]
 results["targets"] = {
     name: {"measured": got, "at_most": limit, "met": got <= limit} for name, (got, limit) in verdicts(results).items()

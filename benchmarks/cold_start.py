@@ -1,46 +1,50 @@
-"""Intake's cold start, against the least that any function on this stack must pay."""
+"""Intake's cold start, against the least that a function on boto3 and Powertools must pay."""
 
+import json
 import os
 import subprocess
 import sys
 from statistics import median
 
-from callgate.services.backend import Settings
+from benchmarks import gateways
 from callgate_cli import bundle
+from tests.support.rig import Rig
 
 RUNS = 21
-PROGRAMS = {
-    "baseline": """
+BASELINE = """
 import boto3
 from aws_lambda_powertools.event_handler import APIGatewayHttpResolver
 boto3.client("dynamodb")
 APIGatewayHttpResolver(enable_validation=True)
-""",
-    # All that a first call loads, without its requests.
-    "intake": """
-import app
-backend = app._app()._backend
-for service in SERVICES:
-    backend.blobs._clients[service]
-import jsonschema_rs
-jsonschema_rs.validator_for({"type": "object"})
-""",
-}
+"""
+# Not only the imports but a whole first call, so that nothing that is loaded late goes uncounted.
+INTAKE = """
+import ssl, app
+ssl.create_default_context()  # the emulator needs none
+assert app.handler(EVENT, None)["statusCode"] == 202
+"""
 
 
-def measure(folder, services):
-    environment = os.environ | {field.alias: "x" for field in Settings.model_fields.values()}
-    environment |= {"PYTHONPYCACHEPREFIX": str(folder / "bytecode"), "PYTHONDONTWRITEBYTECODE": ""}
-    times = {name: [] for name in PROGRAMS}
-    for _ in range(1 + RUNS):  # the first writes the bytecode
-        for name, program in PROGRAMS.items():
-            timed = f"import time\nSERVICES = {services}\nat = time.perf_counter()\n{program}print(time.perf_counter() - at)"
-            printed = subprocess.check_output(
-                [sys.executable, "-c", timed], cwd=bundle.ROOT / "functions/intake", env=environment
-            )
-            times[name].append(float(printed) * 1000)
-    ratios = [ours / theirs for ours, theirs in zip(times["intake"][1:], times["baseline"][1:], strict=True)]
-    return {f"{name}_ms": round(median(each[1:])) for name, each in times.items()} | {
-        "ratio": round(median(ratios), 2),
-        "clients": services,
+def measure(folder):
+    event = json.loads((bundle.ROOT / "events/intake.json").read_text())
+    event["headers"]["authorization"] = "Bearer agent-key"
+    event["body"] = json.dumps({"capability_id": "up.echo", "args": {"text": "Hello"}})
+    with gateways.echo_server(folder, 200) as upstream, Rig() as rig:
+        rig.apply(gateways.configuration(upstream, 100))
+        compiled = {"PYTHONPYCACHEPREFIX": str(folder / "bytecode"), "PYTHONDONTWRITEBYTECODE": ""}
+        environment = os.environ | compiled | {"AWS_LAMBDA_FUNCTION_NAME": "intake"}
+        # The first pair writes the bytecode.
+        _, *pairs = [[_time(each, event, environment) for each in (BASELINE, INTAKE)] for _ in range(1 + RUNS)]
+    return {
+        "baseline_ms": round(median(baseline for baseline, _ in pairs)),
+        "intake_ms": round(median(intake for _, intake in pairs)),
+        "ratio": round(median(intake / baseline for baseline, intake in pairs), 2),
     }
+
+
+def _time(program, event, environment):
+    timed = f"import time\nEVENT = {event}\nat = time.process_time()\n{program}print(time.process_time() - at)"
+    printed = subprocess.check_output(
+        [sys.executable, "-c", timed], cwd=bundle.ROOT / "functions/intake", env=environment
+    )
+    return float(printed.splitlines()[-1]) * 1000

@@ -74,7 +74,7 @@ class Meter:
         return Counter()
 
     def _written(self, put, times=1):
-        """By DynamoDB's rules: the larger of the old and the new item, and each index entry that comes, goes or changes."""
+        """The larger of the old and the new item, and each index entry that comes, goes or changes."""
         table, new = self._tables[put["TableName"]], put["Item"]
         key = (put["TableName"], json.dumps(_keys(table, new)))
         old, self._items[key] = self._items.get(key, {}), new
@@ -151,11 +151,10 @@ def measure(folder):
             rig.apply(gateways.configuration(upstream, 100 * times))
             meter = Meter(rig)
             meter.of(lambda: rig.call("up.echo", {"text": "Hello"}))
-            cold = sorted({each.service for each in rig.requests_of("intake")})
             for _ in range(30 * times):
                 rig.call("up.echo", {"text": "Hello"})
             figures[name] = {"plain": _plain_call(rig, meter), "keyed": _plain_call(rig, meter, idempotency_key="k")}
             if times == 1:
                 _approved_call(rig, meter)
                 figures |= {"approved": _approved_call(rig, meter), "idle_month": _idle_month(rig, meter)}
-    return figures, cold
+    return figures

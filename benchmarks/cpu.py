@@ -29,7 +29,7 @@ def measure(folder, contextforge_python, fastmcp_python):
         for calls in (WARM_UP, *[CALLS] * ROUNDS):
             for name, gateway in measured.items():
                 rounds[name].append(_round(gateway, calls))
-        figures = {name: _summary(each[1:]) for name, each in rounds.items()}
+        figures = {name: {"revision": measured[name].revision} | _summary(each[1:]) for name, each in rounds.items()}
         figures["callgate"]["peak_mb"] = measured["callgate"].peak_megabytes()
         return figures
 

@@ -18,6 +18,7 @@ import httpx2
 import psutil
 
 from tests.support.dev import Dev
+from tests.support.mcp import MODERN, OLDER
 from tests.support.rig import eventually
 from tests.support.upstream import closed_port
 
@@ -29,25 +30,36 @@ PROXY = (
 
 
 class Gateway:
-    """One MCP client of revision 2025-11-25, which all of them speak, with one call at a time."""
+    """One MCP client, of the newest revision that the gateway speaks, with one call at a time."""
 
     def __init__(self, url, token, processes):
         headers = {"Accept": "application/json, text/event-stream", "Authorization": f"Bearer {token}"}
         self._http = httpx2.Client(headers=headers, timeout=60, trust_env=False, verify=False)
-        self._url, self.processes, self._ids = url, processes, count(1)
-        about = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}}
-        self._ask("initialize", about)
-        self._http.headers["MCP-Protocol-Version"] = "2025-11-25"
-        self._http.post(url, json={"jsonrpc": "2.0", "method": "notifications/initialized"})
+        self._url, self.processes, self._ids, self.revision = url, processes, count(1), MODERN
+        try:
+            self._ask("server/discover", {})
+        except (KeyError, ValueError):
+            self.revision = OLDER
+            self._ask(
+                "initialize",
+                {"protocolVersion": OLDER, "capabilities": {}, "clientInfo": {"name": "b", "version": "1"}},
+            )
+            self._http.post(url, json={"jsonrpc": "2.0", "method": "notifications/initialized"})
         self._tool = next(
             each["name"] for each in self._ask("tools/list", {})["tools"] if each["name"].endswith("echo")
         )
 
     def _ask(self, method, params):
-        response = self._http.post(
-            self._url, json={"jsonrpc": "2.0", "id": next(self._ids), "method": method, "params": params}
-        )
-        if session := response.headers.get("Mcp-Session-Id"):
+        headers = {"MCP-Protocol-Version": self.revision}
+        if self.revision == MODERN:
+            headers |= {"Mcp-Method": method, "Mcp-Name": params.get("name", "")}
+            params["_meta"] = {
+                "io.modelcontextprotocol/protocolVersion": MODERN,
+                "io.modelcontextprotocol/clientCapabilities": {},
+            }
+        body = {"jsonrpc": "2.0", "id": next(self._ids), "method": method, "params": params}
+        response = self._http.post(self._url, json=body, headers=headers)
+        if self.revision == OLDER and (session := response.headers.get("Mcp-Session-Id")):
             self._http.headers["Mcp-Session-Id"] = session
         return json.loads(response.text.rpartition("data: ")[2])["result"]
 

@@ -185,7 +185,7 @@ def test_csv_has_every_field_and_no_formula(rig, callgate, tmp_path):
 
 def test_each_filter_reads_only_what_it_finds(rig):
     found = rig.call("echo", context={"actor_id": "ann"}).json()
-    rig.call("fail")
+    rig.call("fail", headers={"traceparent": f"00-{found['trace_id']}-{'b' * 16}-01"})
     filters = {"actor_id": "ann", "trace_id": found["trace_id"], "call_id": found["call_id"], "status": "failed"}
     filters |= {"capability_id": "bank.echo", "server_id": "none", "event_type": "approval_granted"}
     read = []
@@ -196,7 +196,8 @@ def test_each_filter_reads_only_what_it_finds(rig):
 
     counts = [len(rig.auditor.events(**{name: value})) for name, value in filters.items()]
 
-    assert (counts, len(read)) == ([1, 1, 1, 1, 1, 0, 0], 5)
+    assert (counts, len(read)) == ([1, 2, 1, 1, 1, 0, 0], 4)
+    assert rig.person("outsider").events(call_id=found["call_id"]) == []
 
 
 def test_the_verifiers_memory_does_not_grow_with_the_export(tmp_path):

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.support.people import error_of
+from tests.support.rig import reads_arguments
 
 
 def test_a_dead_executors_call_stays_running_for_its_lease_and_is_then_unknown(open_rig, upstream):
@@ -37,17 +38,17 @@ def test_a_result_that_comes_after_the_lease_corrects_the_unknown(open_rig, upst
 
 
 def test_an_executor_that_wakes_after_its_lease_sends_nothing_and_says_so(open_rig, upstream):
-    pending = open_rig.agent.start("echo")
-    open_rig.once("executor GetItem Breakers", lambda: open_rig.sweep(60))
+    pending = open_rig.agent.start("echo", {"large": "x" * 9000})
+    open_rig.once(reads_arguments, lambda: open_rig.sweep(60))
     open_rig.recover()
 
     assert (error_of(open_rig.agent.fetch(pending)), upstream.runs) == ((500, "INTERNAL_ERROR", "not_started"), [])
 
 
 def test_a_call_that_cannot_be_prepared_is_requeued_three_times(open_rig, upstream):
-    open_rig.tamper = lambda request: "fail" if str(request) == "executor GetItem Breakers" else None
+    open_rig.tamper = lambda request: "fail" if reads_arguments(request) else None
 
-    response = open_rig.call("echo")
+    response = open_rig.call("echo", {"large": "x" * 9000})
 
     assert error_of(response) == (500, "INTERNAL_ERROR", "not_started")
     assert response.json()["error"]["retryable"] is True

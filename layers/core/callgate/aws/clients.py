@@ -1,20 +1,28 @@
-"""boto3 clients, made on first use."""
+"""Clients, made on first use."""
 
+from functools import partial
 from typing import Any
 
-import boto3
-from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
+
+from callgate.aws import short_cut
 
 # Whatever went wrong, the request may or may not have been carried out.
 AWS_ERRORS = (BotoCoreError, ClientError)
 
-# The SDK's own 60 s would outlast an API request. Three tries of these fit into one.
-# Requests are made by our own typed code, and AWS checks them anyway.
-_CONFIG = Config(
-    connect_timeout=2, read_timeout=5, parameter_validation=False, retries={"mode": "standard", "total_max_attempts": 3}
-)
-_S3_CONFIG = _CONFIG.merge(Config(signature_version="s3v4"))
+# The SDK's own 60 s would outlast an API request. Three tries of these, and the short cut's, fit into one.
+_PATIENCE = {"connect_timeout": short_cut.CONNECT_SECS, "read_timeout": short_cut.READ_SECS}
+
+
+def boto3_client(service: str, region: str | None = None, **settings: Any) -> Any:
+    import boto3  # not before it is needed, which in most instances is never
+    from botocore.config import Config
+
+    usual = {
+        "retries": {"mode": "standard", "total_max_attempts": 3},
+        "signature_version": "s3v4" if service == "s3" else None,
+    }
+    return boto3.client(service, region, config=Config(**_PATIENCE | usual | settings))
 
 
 class Clients:
@@ -23,14 +31,17 @@ class Clients:
 
     def __getitem__(self, service: str) -> Any:
         if service not in self._made:
-            self._made[service] = boto3.client(service, config=_S3_CONFIG if service == "s3" else _CONFIG)
+            make = partial(boto3_client, service)
+            self._made[service] = short_cut.ShortCut(service, make) if short_cut.is_open_to(service) else make()
         return self._made[service]
 
     def invoker(self, region: str, timeout_secs: int) -> Any:
         """A Lambda client that never sends a request twice, and waits for as long as a tool may take."""
         if (name := f"lambda {region} {timeout_secs}") not in self._made:
-            config = Config(connect_timeout=2, read_timeout=timeout_secs, retries={"total_max_attempts": 1})
-            self._made[name] = boto3.client("lambda", region, config=config.merge(Config(tcp_keepalive=True)))
+            once = {"total_max_attempts": 1}
+            self._made[name] = boto3_client(
+                "lambda", region, read_timeout=timeout_secs, retries=once, tcp_keepalive=True
+            )
         return self._made[name]
 
 

@@ -204,6 +204,10 @@ class Call(Record, frozen=True):
         return self.updated_at + max(self.min_retention, self.key_lifetime or 0)
 
     @property
+    def _lineage(self) -> str:
+        return digest(self.id)  # so that the audit log finds a call's events without an index
+
+    @property
     def _is_prompt(self) -> bool:
         return not self.has_waited and not self.nudged_at
 

@@ -122,6 +122,11 @@ class Record(BaseModel, frozen=True):
         return max(self.updated_at, self.nudged_at) + pause
 
     @property
+    def _lineage(self) -> str:
+        """What its events are named after. An id may be used again by a later record."""
+        return digest(self.id, self.created_at)
+
+    @property
     def newest_events(self) -> tuple[Event, ...]:
         return tuple(event for event in self.outbox if event.version == self.version)
 
@@ -136,7 +141,7 @@ class Record(BaseModel, frozen=True):
         self, event_type: EventType, status: EventStatus, topics: tuple[Topic, ...] = (), **facts: Any
     ) -> Self:
         event = Event(
-            id=f"evt_{digest(self.id, self.created_at)[:24]}{self.events_so_far:06x}",
+            id=event_id(self._lineage, self.events_so_far),
             at=self.updated_at,
             version=self.version + 1,
             type=event_type,
@@ -154,6 +159,10 @@ class Record(BaseModel, frozen=True):
         if self.due_at is None or self.due_at > now:
             return None
         return self.replace(nudges=self.nudges + 1, nudged_at=now)
+
+
+def event_id(lineage: str, number: int) -> str:
+    return f"evt_{lineage[:24]}{number:06x}"
 
 
 def timestamp(at: int) -> str:

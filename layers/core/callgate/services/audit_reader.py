@@ -42,11 +42,10 @@ def markers(backend: Backend, scope: str | None, search: Search, after: str | No
     # A position is a timestamp and then an id, so these enclose every event of both ends' milliseconds.
     earliest, latest = search.start_time or "0", (search.end_time or "9") + "~"
     start = min(after or latest, latest) if search.descending else max(after or earliest, earliest)
-    filters = search.filters
-    if "call_id" in filters and (call := backend.calls.get(filters["call_id"])):
-        filters = {"trace_id": call.origin.trace_id}  # which has an index
     chains = [chain for chain in backend.audit.chains() if _is_in(scope, chain)]
-    found = backend.audit.markers(chains, filters, after=start, descending=search.descending, page_size=page_size)
+    found = backend.audit.markers(
+        chains, search.filters, after=start, descending=search.descending, page_size=page_size
+    )
     return takewhile(lambda marker: earliest <= marker["position"] <= latest, found)
 
 

@@ -4,13 +4,16 @@ A chain is a partition of records, from `seq` 1. Each event also has a small mar
 twice and carries the attributes that lists are ordered and filtered by.
 """
 
+import heapq
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
+from operator import itemgetter
 
 from callgate.aws.dynamo import ConditionFailed, Contended, Item, Table, pause
 from callgate.domain.audit import FILTERS, AuditEntry, ChainHead, link
 from callgate.domain.jsontext import JsonObject, digest, encode
-from callgate.domain.record import EventStatus, EventType
+from callgate.domain.record import EventStatus, EventType, event_id
 from callgate.store.paging import merged
 from callgate.store.records import FORMAT
 
@@ -33,6 +36,7 @@ _INDEXES = {
 }
 # Most events have these, so the chain's own index finds them as quickly, and each index entry is a write to pay for.
 _USUAL = {("event_type", EventType.TOOL_EXECUTION), ("status", EventStatus.SUCCESS)}
+_EVENTS_AT_ONCE = 20
 _ATTEMPTS = 25
 
 
@@ -90,15 +94,34 @@ class AuditLog:
         return sorted({item["chain"] for item in self._table.query("#pk = :pk", pk="chains", page_size=1000)})
 
     def markers(
-        self, chains: Iterable[str], filters: Mapping[str, str], *, after: str | None, descending: bool, page_size: int
+        self, chains: Sequence[str], filters: Mapping[str, str], *, after: str | None, descending: bool, page_size: int
     ) -> Iterator[Item]:
         """At least those that pass the filters, in the order of `position`: an event's timestamp, then its id."""
         index, value = next(_indexed(filters), ("chain", None))
-        partitions = chains if value is None else [digest(chain, value) for chain in chains]
-        return merged(self._table, f"by_{index}", partitions, after=after, descending=descending, page_size=page_size)
+        partitions = (
+            [] if "call_id" in filters else chains if value is None else [digest(each, value) for each in chains]
+        )
+        listed = merged(self._table, f"by_{index}", partitions, after=after, descending=descending, page_size=page_size)
+        if not filters.keys() & {"call_id", "trace_id"}:
+            return listed
+        own = [
+            marker
+            for marker in self._of_call(filters.get("call_id") or f"call_{filters['trace_id']}")
+            if marker["chain_key"] in chains and ("call_id" in filters or "trace_key" not in marker)
+            if after is None or (marker["position"] < after if descending else marker["position"] > after)
+        ]
+        position = itemgetter("position")
+        return heapq.merge(sorted(own, key=position, reverse=descending), listed, key=position, reverse=descending)
 
-    def marker(self, event_id: str) -> Item | None:
-        return self._table.get({"pk": f"event/{event_id}", "seq": 0})
+    def _of_call(self, call_id: str) -> Iterator[Item]:
+        for first in count(0, _EVENTS_AT_ONCE):
+            ids = (event_id(digest(call_id), first + each) for each in range(_EVENTS_AT_ONCE))
+            yield from (found := list(self._table.get_many([{"pk": f"event/{each}", "seq": 0} for each in ids])))
+            if len(found) < _EVENTS_AT_ONCE:
+                return
+
+    def marker(self, wanted: str) -> Item | None:
+        return self._table.get({"pk": f"event/{wanted}", "seq": 0})
 
     def records(self, markers: Sequence[Item]) -> list[JsonObject | None]:
         places = [(f"chain/{marker['chain_key']}", marker["record_seq"]) for marker in markers]
@@ -108,8 +131,10 @@ class AuditLog:
 
 
 def _indexed(fields: Mapping[str, str | None]) -> Iterator[tuple[str, str]]:
+    # A trace that is named after its call is found by the call's id.
+    unindexed = {*_USUAL, ("trace_id", (fields.get("call_id") or "").removeprefix("call_"))}
     for name, index in _INDEXES.items():
-        if (value := fields.get(name)) is not None and (name, value) not in _USUAL:
+        if (value := fields.get(name)) is not None and (name, value) not in unindexed:
             yield index, value
 
 
