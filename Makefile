@@ -2,15 +2,22 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 NODE_PEERS = tests/node/node_modules/.package-lock.json
+# Lambda's runtime, which the build and the benchmarks need.
+export PYTHON_3_13 ?= python3.13
 
-.PHONY: demo test check format docs chaos
+INSTALL = $(BIN)/uv pip install --quiet --system-certs
+# No command of ours may reach a real account.
+SAM = SAM_CLI_TELEMETRY=0 AWS_DEFAULT_REGION=us-east-1 AWS_ACCESS_KEY_ID=none AWS_SECRET_ACCESS_KEY=none \
+	AWS_EC2_METADATA_DISABLED=true AWS_ENDPOINT_URL=http://127.0.0.1:9 $(VENV)/sam/bin/sam
+
+.PHONY: demo test check build format docs chaos bench
 
 demo: $(VENV)/.run  ## Show the main job in the terminal
 	@$(BIN)/python examples/demo.py
 
-# Without Node.js, the tests against servers from npm are skipped.
+# Without Node.js or Chromium, the tests that need them are skipped.
 test: $(VENV)/.dev $(VENV)/schemathesis/.ready $(if $(shell command -v npm),$(NODE_PEERS))  ## Run the tests
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup
+	$(BIN)/pytest -n 3 --dist loadgroup
 
 check: $(VENV)/.dev  ## Lint the code, its types, its imports and the template
 	$(BIN)/ruff check
@@ -19,6 +26,15 @@ check: $(VENV)/.dev  ## Lint the code, its types, its imports and the template
 	$(BIN)/lint-imports
 	$(BIN)/cfn-lint template.yaml
 
+# The layer is built a second time for this machine, so that it can be run here.
+build: $(VENV)/.dev $(VENV)/sam/.ready  ## Build for AWS, and run each function from the build
+	$(SAM) validate --lint
+	$(SAM) build --build-dir .aws-sam/checked/arm64
+	rm -rf .aws-sam/checked/here
+	$(MAKE) -C layers/core MACHINE=$$(uname -m) ARTIFACTS_DIR="$(CURDIR)/.aws-sam/checked/here/CoreLayer"
+	$(INSTALL) --python $(PYTHON_3_13) --target .aws-sam/checked/awslambdaric awslambdaric==4.2.3
+	SAM_BUILD=.aws-sam/checked $(BIN)/pytest tests/local/test_sample_events.py
+
 format: $(VENV)/.dev
 	$(BIN)/ruff format
 	$(BIN)/ruff check --fix
@@ -26,25 +42,36 @@ format: $(VENV)/.dev
 docs: $(VENV)/.dev  ## Rewrite the parts of the docs that are made from the code
 	$(BIN)/python docs/generate.py
 
-chaos: $(VENV)/.dev  ## Kill processes at random under load; takes some minutes
+chaos: $(VENV)/.dev  ## Kill processes at random under load; takes a quarter of an hour
 	$(BIN)/python -m tests.guarantees.chaos
 
-$(BIN)/pip:
+bench: $(addprefix $(VENV)/bench-,callgate/.ready contextforge/.ready fastmcp/.ready)  ## Measure against two peers
+	$(VENV)/bench-callgate/bin/python -m benchmarks $(addprefix $(VENV)/bench-,contextforge/bin/python fastmcp/bin/python)
+
+$(BIN)/uv:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Callgate needs Python 3.11 or later: make PYTHON=...")'
 	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint constraints.txt uv
 
-$(VENV)/.run: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[local]'
+$(VENV)/.run: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --python $(VENV) --compile-bytecode --constraint constraints.txt --editable '.[local]'
 	@touch $@
 
-$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[local,dev]'
+$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/uv
+	$(INSTALL) --python $(VENV) --compile-bytecode --constraint constraints.txt --editable '.[local,dev]'
 	@touch $@ $(VENV)/.run
 
 $(NODE_PEERS): tests/node/package-lock.json
 	cd tests/node && npm ci --ignore-scripts --no-audit --no-fund
 
-$(VENV)/schemathesis/.ready: tests/schemathesis-requirements.txt | $(BIN)/pip
-	$(PYTHON) -m venv $(@D)
-	$(@D)/bin/pip install --quiet --no-compile --requirement $<
+# Programs whose dependencies clash with ours have environments of their own.
+$(VENV)/schemathesis/.ready: WANTED = --requirement tests/schemathesis-requirements.txt
+$(VENV)/sam/.ready: WANTED = aws-sam-cli==1.170.0
+$(VENV)/bench-callgate/.ready: WANTED = --compile-bytecode --constraint constraints.txt --editable '.[local,dev]'
+$(VENV)/bench-contextforge/.ready: WANTED = --compile-bytecode mcp-contextforge-gateway==1.1.0
+$(VENV)/bench-fastmcp/.ready: WANTED = --compile-bytecode fastmcp==4.2.10
+
+$(VENV)/%/.ready: constraints.txt tests/schemathesis-requirements.txt | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --no-python-downloads --python $(if $(filter bench-%,$*),$(PYTHON_3_13),$(BIN)/python) $(@D)
+	$(INSTALL) --python $(@D) $(WANTED)
 	@touch $@

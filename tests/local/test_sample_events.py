@@ -1,4 +1,7 @@
-"""The files in events/, each through its function. Those that name a call name CALL_ID."""
+"""The files in events/, each through its function. Those that name a call name CALL_ID.
+
+With SAM_BUILD set, as by `make build`, each runs from that build's output under Lambda's own runtime client.
+"""
 
 import json
 from unittest import mock
@@ -8,6 +11,7 @@ import pytest
 from callgate.domain.connection_waits import Wait
 from callgate.services.backend import Backend
 from callgate_cli import bundle
+from tests.support import build
 
 CALL_ID = "call_0663750000000000000000000000beef"
 NO_FAILURES = {"batchItemFailures": []}
@@ -15,6 +19,12 @@ NO_FAILURES = {"batchItemFailures": []}
 
 def sample(name):
     return json.loads((bundle.ROOT / "events" / f"{name}.json").read_text())
+
+
+def invoke(rig, name):
+    return (
+        build.invoke(rig.deployment.functions[name], sample(name)) if build.IS_THERE else rig.invoke(name, sample(name))
+    )
 
 
 @pytest.fixture
@@ -41,7 +51,7 @@ def test_every_function_has_a_sample(rig):
 
 
 def test_intake(rig):
-    answer = rig.invoke("intake", sample("intake"))
+    answer = invoke(rig, "intake")
 
     assert (answer["statusCode"], json.loads(answer["body"])["status"]) == (202, "queued")
 
@@ -49,25 +59,25 @@ def test_intake(rig):
 def test_executor(rig, upstream):
     start(rig, "shop.echo")
 
-    assert rig.invoke("executor", sample("executor")) == NO_FAILURES
+    assert invoke(rig, "executor") == NO_FAILURES
     assert len(upstream.runs) == 1
 
 
 def test_approval_callback(rig):
     start(rig, "shop.pay")
 
-    assert rig.invoke("approval_callback", sample("approval_callback")) == NO_FAILURES
+    assert invoke(rig, "approval_callback") == NO_FAILURES
     assert rig.backend.calls.get(CALL_ID).approval.task_token == "a-task-token"
 
 
 def test_console(rig):
-    [server] = json.loads(rig.invoke("console", sample("console"))["body"])["servers"]
+    [server] = json.loads(invoke(rig, "console")["body"])["servers"]
 
     assert (server["id"], server["breaker"]["state"]) == ("shop", "closed")
 
 
 def test_relay(rig):
-    assert rig.invoke("relay", sample("relay")) == NO_FAILURES
+    assert invoke(rig, "relay") == NO_FAILURES
     assert [json.loads(body)["record_id"] for body in rig.messages("AuditQueue")] == [CALL_ID]
 
 
@@ -75,14 +85,14 @@ def test_audit_writer(rig):
     stored = sample("relay")["Records"][0]["dynamodb"]["NewImage"]
     rig.deployment.clients["dynamodb"].put_item(TableName=rig.deployment.resources["ToolRequests"]["Ref"], Item=stored)
 
-    assert rig.invoke("audit_writer", sample("audit_writer")) == NO_FAILURES
+    assert invoke(rig, "audit_writer") == NO_FAILURES
     assert [event["call_id"] for event in rig.person("demo-auditor").events()] == [CALL_ID]
 
 
 def test_notifier(rig, hook):
     start(rig, "shop.pay")
 
-    assert rig.invoke("notifier", sample("notifier")) == NO_FAILURES
+    assert invoke(rig, "notifier") == NO_FAILURES
     assert [(each["event"], each["approval"]["call_id"]) for each in hook.events] == [("approval.requested", CALL_ID)]
 
 
@@ -99,22 +109,34 @@ def test_connection_poller(rig):
         )
     )
 
-    assert rig.invoke("connection_poller", sample("connection_poller")) == NO_FAILURES
+    assert invoke(rig, "connection_poller") == NO_FAILURES
     assert rig.backend.connections.waits.get(CALL_ID.replace("call", "wait")).status == "timeout"
 
 
 def test_sweeper(rig):
+    rig.jump(-60)
     start(rig, "shop.echo")
-    rig.jump(31)
+    rig.jump(60)
 
-    assert rig.invoke("sweeper", sample("sweeper")) == {"taken_up": 1}
+    assert invoke(rig, "sweeper") == {"taken_up": 1}
 
 
 def test_stdio_runner(rig):
-    report = rig.invoke("stdio_runner", sample("stdio_runner"))
+    report = invoke(rig, "stdio_runner")
 
     assert "it did not start" in report["failure"]["message"]
 
 
 def test_checkpointer(rig):
-    assert [head["position"] for head in rig.invoke("checkpointer", sample("checkpointer"))["heads"]] == [1]
+    assert [head["position"] for head in invoke(rig, "checkpointer")["heads"]] == [1]
+
+
+@pytest.mark.skipif(not build.IS_THERE, reason="needs `make build`")
+def test_the_build_for_aws_is_for_arm_has_bytecode_and_is_within_lambdas_limit():
+    files = [each for each in (build.FOLDER / "arm64/CoreLayer").rglob("*") if each.is_file()]
+    machines = {each.read_bytes()[18:20] for each in files if each.suffix == ".so"}
+
+    assert machines == {(183).to_bytes(2, "little")}  # as ELF numbers AArch64
+    assert any(each.name == "admission.cpython-313.pyc" for each in files)
+    # Lambda takes 250 MiB, which must leave stdio_runner room for a layer of programs.
+    assert sum(each.stat().st_size for each in files) < 200 * 2**20

@@ -54,7 +54,13 @@ class _KeepAliveHandler(BaseHTTPRequestHandler):
 
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
+    wbufsize = -1  # head and body leave together
     server: _Server
+
+    def handle_expect_100(self) -> bool:
+        super().handle_expect_100()
+        self.wfile.flush()
+        return True
 
     def _serve(self) -> None:
         length = int(self.headers.get("Content-Length", 0))

@@ -68,7 +68,7 @@ def serve(pipe: Connection, code: Path, handler_name: str, environment: dict[str
         Path("/proc/self/comm").write_text(code.name)  # for `top`, and for the benchmarks
     os.environ.clear()
     os.environ.update(environment)
-    sys.stdout = _WithoutMetrics(sys.stdout.buffer, write_through=True, line_buffering=True)
+    sys.stdout = _WithoutMetrics(sys.stdout.buffer, line_buffering=True)
     sys.path.insert(0, str(code))
     handler = load_handler(code, handler_name)
     with suppress(EOFError, ConnectionError):

@@ -33,14 +33,15 @@ def signed(
         [method, path, "", *(f"{name}:{value}" for name, value in covered.items()), "", names, body_hash]
     )
     statement = f"AWS4-HMAC-SHA256\n{moment}\n{scope}\n{hashlib.sha256(request.encode()).hexdigest()}"
-    signature = hmac.digest(_key(credentials.secret, scope), statement.encode(), "sha256").hex()
-    proof = f"Credential={credentials.key_id}/{scope}, SignedHeaders={names}, Signature={signature}"
+    signature = _signer(credentials.secret, scope).copy()
+    signature.update(statement.encode())
+    proof = f"Credential={credentials.key_id}/{scope}, SignedHeaders={names}, Signature={signature.hexdigest()}"
     return covered | {"Authorization": f"AWS4-HMAC-SHA256 {proof}"}
 
 
 @lru_cache(maxsize=8)
-def _key(secret: str, scope: str) -> bytes:
+def _signer(secret: str, scope: str) -> hmac.HMAC:
     key = f"AWS4{secret}".encode()
     for part in scope.split("/"):
         key = hmac.digest(key, part.encode(), "sha256")
-    return key
+    return hmac.new(key, digestmod="sha256")

@@ -19,6 +19,7 @@ from callgate.aws.metrics import Metrics
 from callgate.aws.queues import Queue
 from callgate.aws.vault import Vault
 from callgate.aws.workflow import Workflow
+from callgate.domain.paces import Paces
 from callgate.services.snapshot import Snapshots
 from callgate.store.audit import AuditLog
 from callgate.store.breakers import Breakers
@@ -93,6 +94,7 @@ class Backend:
         self.checkpoints = Checkpoints(Archive(clients, settings.archive_bucket, settings.signing_key))
         self.blobs = Blobs(clients, settings.bucket)
         self.vault = Vault(clients, settings.credentials_key, settings.digest_secret)
+        self.paces = Paces()
         self.snapshots = Snapshots(self.tools, self.blobs, self.now)
 
     @classmethod

@@ -36,6 +36,7 @@ _INDEXES = {
 }
 # Most events have these, so the chain's own index finds them as quickly, and each index entry is a write to pay for.
 _USUAL = {("event_type", EventType.TOOL_EXECUTION), ("status", EventStatus.SUCCESS)}
+_ALONE_AFTER = 5
 _EVENTS_AT_ONCE = 20
 _ATTEMPTS = 25
 
@@ -43,16 +44,24 @@ _ATTEMPTS = 25
 class AuditLog:
     def __init__(self, table: Table) -> None:
         self._table = table
+        # For each chain, the head that this instance left, and for how many appends in a row it has found its own there.
+        self._left: dict[str, tuple[ChainHead, int]] = {}
 
     def append(self, entry: AuditEntry, chain: str) -> None:
         """Log an event, unless it is logged already."""
         for attempt in range(_ATTEMPTS):
+            left, streak = self._left.pop(chain, (None, 0))
+            # A wrong guess only fails its condition, but is paid for. So it is made only where no other seems to write.
+            head = left if left and streak >= _ALONE_AFTER else self.head(chain)
             try:
-                return self._add(link(entry, self.head(chain)))
+                self._add(record := link(entry, head))
             except ConditionFailed as failure:
                 if 0 in failure.found:
-                    return None
-            pause(attempt)
+                    return
+                pause(attempt)
+            else:
+                self._left[chain] = ChainHead.model_validate(record), streak + 1 if head == left else 0
+                return
         raise Contended
 
     def _add(self, record: JsonObject) -> None:

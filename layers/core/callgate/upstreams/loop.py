@@ -1,10 +1,8 @@
-"""An event loop in a thread of its own, on which connections stay warm between invocations."""
+"""An event loop that outlives each invocation, so that connections stay warm. It runs only while it is waited for."""
 
 import asyncio
-import concurrent.futures
 import logging
 import ssl
-import threading
 from collections.abc import Callable, Coroutine
 from functools import cached_property
 from typing import Any, TypeVar
@@ -30,7 +28,6 @@ _TRUST_NOBODY = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # for plain http, which
 class Loop:
     def __init__(self) -> None:
         self._loop = asyncio.new_event_loop()
-        threading.Thread(target=self._loop.run_forever, name="upstreams", daemon=True).start()
         # These libraries log URLs and the messages that they cannot parse, unredacted.
         for name in ("mcp", "client", "httpx2", "httpcore2"):
             logging.getLogger(name).setLevel(logging.CRITICAL)
@@ -43,7 +40,7 @@ class Loop:
         return self._tls if url.lower().startswith("https") else _TRUST_NOBODY
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
-        return asyncio.run_coroutine_threadsafe(work, self._loop).result()
+        return self._loop.run_until_complete(work)
 
     def call(self, send: Send, is_cancelled: IsCancelled) -> JsonObject:
         exchange, scopes = Exchange(), []
@@ -52,11 +49,11 @@ class Loop:
             scopes.append(anyio.CancelScope())
             return await send(exchange, scopes[0])
 
-        answer = asyncio.run_coroutine_threadsafe(in_scope(), self._loop)
-        while not concurrent.futures.wait([answer], timeout=_CANCEL_POLL_SECS).done:
-            if scopes and is_cancelled():
-                self._loop.call_soon_threadsafe(scopes[0].cancel)
-                break
+        answer = self._loop.create_task(in_scope())
+        while not self.run(asyncio.wait([answer], timeout=_CANCEL_POLL_SECS))[0]:
+            if is_cancelled():
+                self._loop.call_soon(scopes[0].cancel)
+                self._loop.run_until_complete(answer)
         if (result := answer.result()) is None:
             raise Cancelled(Reach.UNKNOWN if exchange.sent else Reach.NOT_STARTED)
         return result

@@ -2,7 +2,7 @@
 
 import asyncio
 from contextlib import AbstractAsyncContextManager
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 from functools import partial
 
 import anyio
@@ -87,7 +87,7 @@ class McpPool:
         return McpLine(self._loop, self._loop.run(self._connect(to, timeout_ms)))
 
     async def _connect(self, to: Endpoint | Program, timeout_ms: int) -> McpSession:
-        key = repr(astuple(to))
+        key = repr(vars(to))
         held = self._held.pop(key, None)
         if held is not None and not await held.still_works():
             held.close()
