@@ -1,4 +1,5 @@
 # How `sam build` makes the layer. Its own builder leaves out bytecode, without which a cold start takes twice as long.
+# The bytecode is not checked against its source, since a zip file does not keep times exactly.
 
 PYTHON_3_13 ?= python3.13
 MACHINE ?= aarch64
@@ -10,5 +11,5 @@ build-CoreLayer:
 		--target "$(TARGET)" --requirement requirements.txt
 	cp -R callgate "$(TARGET)"
 	rm -rf "$(TARGET)/bin"
-	# By hash, since a zip file does not keep times exactly.
+	find "$(TARGET)" -name __pycache__ -prune -exec rm -rf {} +
 	$(PYTHON_3_13) -m compileall -q -f -j 0 --invalidation-mode unchecked-hash -s "$(ARTIFACTS_DIR)" -p /opt "$(TARGET)"

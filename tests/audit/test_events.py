@@ -136,6 +136,7 @@ def test_a_writer_that_takes_itself_for_the_only_one_finds_out_that_it_is_not(ri
             rig.backend.audit.append(AuditEntry(**rig.logged()[-1] | {"id": "evt_by_another"}), "acme/0")
         rig.call("echo")
 
-    assert len(events := rig.auditor.events()) == 11
+    events = rig.auditor.events()
+    assert len(events) == 11
     assert_chains_are_whole(events)
     assert [str(each) for each in rig.requests_of("audit_writer")].count("audit_writer Query Audit") < 11

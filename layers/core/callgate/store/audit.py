@@ -44,7 +44,7 @@ _ATTEMPTS = 25
 class AuditLog:
     def __init__(self, table: Table) -> None:
         self._table = table
-        # For each chain, the head that this instance left, and for how many appends in a row it has found its own there.
+        # For each chain, the head that this instance left, and how often in a row it has found its own there.
         self._left: dict[str, tuple[ChainHead, int]] = {}
 
     def append(self, entry: AuditEntry, chain: str) -> None:
