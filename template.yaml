@@ -402,6 +402,7 @@ Resources:
           Type: DynamoDB
           Properties:
             Stream: !GetAtt ToolRequests.StreamArn
+            ParallelizationFactor: 4
             StartingPosition: TRIM_HORIZON
             BatchSize: 100
             MaximumRetryAttempts: 5
@@ -785,6 +786,8 @@ Resources:
     Properties:
       SqsManagedSseEnabled: true
       FifoQueue: true
+      DeduplicationScope: messageGroup
+      FifoThroughputLimit: perMessageGroupId  # or the whole queue would take 300 events a second
       VisibilityTimeout: 180
       RedrivePolicy: {deadLetterTargetArn: !GetAtt AuditDeadLetters.Arn, maxReceiveCount: 5}
 
