@@ -47,6 +47,11 @@ Parameters:
     Default: 500
     MinValue: 1
     Description: Above this rate, API Gateway answers 429. Each route has its own allowance.
+  RequestBurst:
+    Type: Number
+    Default: 500
+    MinValue: 1
+    Description: How many requests may come at once above that rate. It cannot exceed the account's burst quota.
   LogDays:
     Type: Number
     Default: 30
@@ -68,6 +73,8 @@ Parameters:
     Description: A Lambda layer with the programs of your stdio servers, if you have any.
 
 Rules:
+  ExecutorCapIsOneThatSqsTakes:
+    Assertions: [{Assert: !Not [!Equals [!Ref ExecutorConcurrency, "1"]], AssertDescription: ExecutorConcurrency is 0 or from 2.}]
   DomainHasCertificate:
     RuleCondition: !Not [!Equals [!Ref DomainName, ""]]
     Assertions: [{Assert: !Not [!Equals [!Ref CertificateArn, ""]], AssertDescription: DomainName needs CertificateArn.}]
@@ -135,7 +142,7 @@ Resources:
   Api:
     Type: AWS::Serverless::HttpApi
     Properties:
-      DefaultRouteSettings: {ThrottlingRateLimit: !Ref RequestsPerSecond, ThrottlingBurstLimit: !Ref RequestsPerSecond}
+      DefaultRouteSettings: {ThrottlingRateLimit: !Ref RequestsPerSecond, ThrottlingBurstLimit: !Ref RequestBurst}
       AccessLogSettings:
         DestinationArn: !GetAtt AccessLogs.Arn
         # The route and not the path, which for a connect link is a secret.

@@ -47,8 +47,11 @@ class Gateway:
         if isinstance(error, errors.StillPending):
             output.fail(f"{error} Its result: callgate calls result {error.pending.id}", Exit.PENDING)
         message = f"{error.code}: {error}" if error.code else str(error)
-        if error.idempotency_key and error.upstream_execution_state == "unknown" and not error.body.get("state"):
-            message += f"\nIt may have been accepted. To repeat it safely: --idempotency-key {error.idempotency_key}"
+        if error.upstream_execution_state == "unknown" and not error.body.get("state"):
+            if error.call_id:
+                message += f"\nThe call was accepted. Its result: callgate calls result {error.call_id}"
+            elif key := error.idempotency_key:
+                message += f"\nIt may have been accepted. To repeat it safely: --idempotency-key {key}"
         if isinstance(error, errors.NoAnswer):
             output.fail(message, Exit.NO_ANSWER)
         if isinstance(error, errors.Unauthorized | errors.Forbidden):
@@ -56,11 +59,11 @@ class Gateway:
         is_unknown = error.upstream_execution_state == "unknown" and (error.call_id or error.idempotency_key)
         output.fail(message, Exit.UNKNOWN if is_unknown else Exit.FAILED)
 
-    def ask(self, method: str, path: str, *ids: str, body: Any = None, **params: Any) -> Any:
+    def ask(self, method: str, path: str, /, *ids: str, body: Any = None, **params: Any) -> Any:
         """Each of `ids` goes into a {} of the path."""
         return self.client.request(method, path.format(*(quote(each, safe="") for each in ids)), body, **params).json()
 
-    def every(self, field: str, path: str, *ids: str, limit: int | None = None, **params: Any) -> list[Row]:
+    def every(self, field: str, path: str, /, *ids: str, limit: int | None = None, **params: Any) -> list[Row]:
         rows: list[Row] = []
         with output.progress("Reading") as tell:
             while True:

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from callgate.domain.credentials import in_text, sounds_secret
+
 _ROLES = {"agent": "agent", "approver": "approver", "admin": "admin, auditor"}
-_SOUNDS_SECRET = re.compile(r"auth|cookie|credential|key|pass|secret|signature|token|(\b|_)pat(\b|_)", re.IGNORECASE)
-_PASSWORD_IN_URL = re.compile(r"://[^\s:/@]*:[^\s/]+@")
 _TEXT = """\
 # `callgate config validate` checks this file, and `callgate config schema` describes it for editors.
 {servers}
@@ -88,7 +88,7 @@ def _portable(made: Starter, source: Path, place: tuple[str, ...], value: Any) -
     if isinstance(value, list):
         # An option's value is named after the option.
         names = [
-            before if str(before).startswith("-") and "=" not in before else f"arg{at}"
+            before if str(before).startswith("-") and sounds_secret(before) and "=" not in before else f"arg{at}"
             for at, before in enumerate(["", *value])
         ]
         return [_portable(made, source, (place[0], name), each) for name, each in zip(names, value, strict=False)]
@@ -101,12 +101,8 @@ def _portable(made: Starter, source: Path, place: tuple[str, ...], value: Any) -
             lambda found: folders.get(found[1]) or made.reference(found[1]),
             value,
         )
-    option, is_option, _ = value.partition("=")
-    if is_option and option.startswith("-") and _SOUNDS_SECRET.search(option):
-        return f"{option}={made.reference(place[0], option)}"
-    is_in_url = _PASSWORD_IN_URL.search(value) or ("://" in value and _SOUNDS_SECRET.search(value.partition("?")[2]))
-    return (
-        made.reference(*place)
-        if is_in_url or (_SOUNDS_SECRET.search(place[1]) and not value.startswith("-"))
-        else value
-    )
+    name, is_named, _ = value.partition("=")
+    if is_named and re.fullmatch(r"[\w-]+", name) and sounds_secret(name):
+        return f"{name}={made.reference(place[0], name)}"
+    is_secret = any(in_text(value)) or (sounds_secret(place[1]) and not value.startswith("-"))
+    return made.reference(*place) if is_secret else value

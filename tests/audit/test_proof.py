@@ -145,7 +145,8 @@ def test_a_chain_that_is_rewritten_in_the_table_is_reported_and_never_signed(rig
 
     assert (later["heads"], later["broken"]) == (signed["heads"], [CHAIN])
     report = rig.auditor.get("/v1/audit/verify").json()["report"]
-    assert (report["is_valid"], report["problems"][0]["kind"]) == (False, kind)
+    assert report["is_valid"] is False
+    assert kind in [each["kind"] for each in report["problems"]]
     assert rig.person("outsider").get("/v1/audit/verify").json()["report"]["is_valid"]
 
 
@@ -159,7 +160,11 @@ def test_a_checkpoint_can_be_neither_hidden_nor_outbid_in_the_bucket(rig):
     s3.put_object(Bucket=bucket, Key=name, Body=empty, ChecksumAlgorithm="SHA256")
     assert rig.backend.checkpoints.latest() == true
 
-    s3.put_object(Bucket=bucket, Key="checkpoints/0.json", Body=empty, ChecksumAlgorithm="SHA256")
+    s3.put_object(Bucket=bucket, Key="checkpoints/", Body=b"", ChecksumAlgorithm="SHA256")
+    assert rig.admin.post("/v1/audit/checkpoints").json()["checkpoint"]["number"] == true.number
+
+    later = "checkpoints/000000000000-999999999999.json"
+    s3.put_object(Bucket=bucket, Key=later, Body=true.model_dump_json(), ChecksumAlgorithm="SHA256")
     assert rig.admin.get("/v1/audit/verify").json()["report"]["problems"][0]["kind"] == "checkpoint"
     with pytest.raises(Forged):
         rig.fire("checkpointer")
@@ -210,3 +215,26 @@ def test_the_verifiers_memory_does_not_grow_with_the_export(tmp_path):
         tracemalloc.stop()
 
     assert peaks[2] < peaks[1] + 50_000
+
+
+def test_an_event_cannot_be_hidden_from_searches_or_made_up_for_them_unnoticed(rig):
+    rig.fire("checkpointer")
+    dynamodb, table = rig.deployment.clients["dynamodb"], rig.deployment.resources["Audit"]["Ref"]
+    hidden, forged, *_ = rig.auditor.events()
+    items = {each["pk"]["S"]: each for each in rig.items("Audit")}
+
+    def problems():
+        found = rig.auditor.get("/v1/audit/verify").json()["report"]["problems"]
+        return {(each["kind"], each["position"]) for each in found}
+
+    dynamodb.delete_item(TableName=table, Key={"pk": {"S": f"event/{hidden['id']}"}, "seq": {"N": "0"}})
+    dynamodb.put_item(TableName=table, Item=items[f"event/{forged['id']}"] | {"record_seq": {"N": "0"}})
+    row = {"S": json.dumps([(forged | {"principal": "nobody"})[name] for name in COLUMNS])}
+    dynamodb.put_item(TableName=table, Item={"pk": {"S": f"chain/{CHAIN}"}, "seq": {"N": "0"}, "row": row})
+
+    assert rig.auditor.get(f"/v1/audit/events/{forged['id']}").status_code == 404
+    assert problems() == {("unlisted", hidden["position"]), ("unlisted", forged["position"])}
+
+    [entry] = [each for each in rig.items("Audit") if each.get("chain") == {"S": CHAIN}]
+    dynamodb.delete_item(TableName=table, Key={"pk": entry["pk"], "seq": entry["seq"]})
+    assert ("unlisted", None) in problems()

@@ -112,3 +112,19 @@ def test_a_rollback_that_races_with_the_removal_of_a_key_is_refused(open_rig, co
         configuration.roll_back(open_rig.backend, 1, "test")
 
     assert open_rig.backend.snapshots.fresh().config.identity_with_hash(hash_key("agent-key"), 0) is None
+
+
+def test_a_rollback_undoes_no_demotion_and_locks_out_no_newcomer(config, rig, upstream):
+    config("apply", fields=fields_of(upstream))
+    since = {
+        "admin": {"key": "admin-key", "tenant": "acme", "roles": ["agent"]},
+        "new": {"key": "new-key", "tenant": "acme", "roles": ["agent"]},
+    }
+    config("apply", fields=fields_of(upstream, principals=since, policy={"deny": ["*"]}))
+
+    warnings = config("rollback").stderr
+
+    assert (rig.admin.get("/v1/servers").status_code, rig.call("echo", by="new").status_code) == (403, 200)
+    assert "the principal admin was changed since" in warnings
+    assert "the principal new was added since" in warnings
+    assert "approver" not in warnings

@@ -129,6 +129,11 @@ def test_init_takes_a_desktop_clients_servers_and_leaves_their_credentials_out(t
             "env": {"GITHUB_PAT": "s3cret-3", "MODE": "no"},
         },
         "db": {"command": "db", "args": ["postgres://u:s3cret-4@h/d"], "autoApprove": []},
+        "remote": {
+            "command": "docker",
+            "args": ["-e", "API_TOKEN=s3cret-5", "--header", "Authorization: Bearer s3cret-6"],
+            "env": {"HEADERS": '{"X-Api-Key": "s3cret-7"}'},
+        },
         "web": {
             "type": "http",
             "url": "https://a.example/mcp",
@@ -181,3 +186,11 @@ def test_help_and_completion_load_no_heavy_library():
 
     assert subprocess.check_output([sys.executable, "-c", code, "--help"], text=True).endswith("set()\n")
     assert subprocess.check_output([sys.executable, "-c", code], env=completing, text=True) == "reject\nset()\n"
+
+
+def test_a_bad_url_or_a_folder_for_a_file_is_a_usage_error(open_rig, tmp_path):
+    callgate = Command(open_rig)
+
+    assert callgate("audit", "export", tmp_path, by="admin").exit_code == 2
+    assert callgate("servers", "list", "--url", "http://127.0.0.1:90x0", by="admin").exit_code == 2
+    assert "field" in callgate("audit", "list", "--where", "field=x", by="admin").stderr

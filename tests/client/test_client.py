@@ -145,3 +145,29 @@ def test_the_async_client_does_the_same(line, gated_rig, upstream):
 
     assert ([each["ok"] for each in batch.data], paid.structured, len(upstream.runs)) == ([True], {"amount": 1}, 2)
     assert {call.origin.caller.user for call in gated_rig.calls()} == {"Zoë"}
+
+
+def test_a_refusal_after_a_lost_answer_does_not_say_that_nothing_ran(client, line, gated_rig):
+    def suspend_and_lose_the_answer(request):
+        del line.handle_request
+        line.handle_request(request)
+        gated_rig.admin.post("/v1/suspensions", json={"principal": "agent"})
+        gated_rig.jump(6)
+        raise httpx2.ReadError("lost")
+
+    line.handle_request = suspend_and_lose_the_answer
+
+    with pytest.raises(errors.Suspended) as raised:
+        client.call("bank.echo")
+    assert raised.value.upstream_execution_state == "unknown"
+
+
+def test_losing_the_gateway_while_waiting_leaves_the_key_and_the_id_to_go_on_with(client, line):
+    line.faults = [None, *["lost"] * 20]
+
+    with pytest.raises(errors.NoAnswer) as raised:
+        client.call("bank.pay", {"amount": 1}, on_pending=lambda _: None)
+
+    line.faults = []
+    again = client.call("bank.pay", {"amount": 1}, idempotency_key=raised.value.idempotency_key, wait=False)
+    assert again.id == raised.value.call_id

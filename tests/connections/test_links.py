@@ -128,7 +128,7 @@ def test_a_device_grant_is_polled_until_the_user_agrees(rig, configure, mail, au
     rig.sweep(after_secs=5)
     assert accounts(rig) == []
 
-    form = browser.get(re.search(r'href="([^"]*)"', shown)[1])
+    form = browser.get(re.search(r'href="(http[^"]*)"', shown)[1])
     browser.agree(browser.submit(form, user_code=re.search("<code.*>(.*)</code>", shown)[1]), "ann")
     rig.recover()
 
@@ -243,4 +243,4 @@ def test_a_missing_client_secret_is_named_on_the_page(rig, configure, mail, conn
 
     page = connect()
 
-    assert (page.status_code, "<p>" in page.text, "never-made" in page.text) == (503, True, True)
+    assert (page.status_code, "</html>" in page.text, "never-made" in page.text) == (503, True, True)

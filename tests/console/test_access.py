@@ -3,7 +3,9 @@
 import re
 
 from callgate.api.surface import all_routes
+from callgate.console.rendering import diff_lines, json_lines
 from tests.console.conftest import CALLGATE
+from tests.support.people import configuration
 
 EVERYONE = ["agent", "other-agent", "approver", "auditor", "admin", "outsider"]
 OPEN_TO_ALL = ("/console/sign-in", "/console/callback", "/console/style.css")
@@ -95,3 +97,22 @@ def test_a_vote_counts_only_for_the_arguments_that_were_on_the_screen(rig, confi
 
     assert ([each.status_code for each in stale], upstream.runs) == ([409, 409], [])
     assert re.search(r"<del>-.*: 1</del><ins>\+.*: 900</ins>", stale[0].text)
+
+
+def test_what_is_kept_out_of_the_log_is_kept_from_auditors(rig, upstream, browser_of):
+    rig.apply(configuration(upstream, audit={"payloads": "digest"}))
+    page = f"/console/calls/{rig.call('echo', {'to': 'Quentin'}).json()['call_id']}"
+    auditor = browser_of("auditor")
+
+    assert "Quentin" in browser_of("admin").get(page).text
+    assert (auditor.get(page).status_code, auditor.get(f"{page}/session").status_code) == (200, 403)
+    assert "Quentin" not in auditor.get(page).text
+
+
+def test_a_long_edit_is_shown_whole_from_its_first_change():
+    before, after = list(range(2000)), [*range(1000), -1, *range(1001, 2000)]
+
+    lines = diff_lines(before, after)
+
+    assert [line[1:] for line in lines if line[0] != "-"] == json_lines(after)
+    assert [line[1:] for line in lines if line[0] != "+"] == json_lines(before)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from callgate.domain.catalog import Tool
 from callgate.domain.errors import Refusal
 from callgate.domain.openapi_tools import tools_of
+from callgate.domain.tool_results import of_body
 
 TEXT, LIST, COLOUR = "blue", ["a b", "c"], {"R": 1, "G": True}
 
@@ -143,3 +144,29 @@ def test_an_operation_that_cannot_be_a_tool_says_why(operation, flaw):
     made = tool(operation, parameters={"Loop": {"$ref": "#/components/parameters/Loop"}})
 
     assert (made.name, flaw in made.flaw()) == ("post_x", True)
+
+
+def test_a_list_cannot_leave_its_step_of_the_path_empty():
+    made = tool({"parameters": [{"name": "ids", "in": "path", "schema": {"type": "array"}}]}, "/orders/{ids}")
+
+    with pytest.raises(Refusal, match="cannot be empty"):
+        request(made, ids=[""])
+
+
+@pytest.mark.parametrize(
+    ("media_type", "kind"),
+    [
+        ("application/vnd.openxmlformats-officedocument.spreadsheetml.sheet", "resource"),
+        *[(f"application/{each}", "text") for each in ("problem+json", "x-ndjson", "atom+xml", "x-yaml")],
+    ],
+)
+def test_a_body_is_text_only_if_its_type_is(media_type, kind):
+    assert of_body(b"PK", media_type, "utf-8")["content"][0]["type"] == kind
+
+
+@pytest.mark.parametrize("odd", [{"annotations": {"readOnlyHint": "maybe"}}, {"icons": ["x.png"]}, {"_meta": 1}])
+def test_a_definition_that_would_make_a_client_refuse_the_whole_list_is_flawed(odd):
+    assert (
+        Tool({"name": "a", "inputSchema": {"type": "object"}, **odd}).flaw()
+        == f"its {next(iter(odd))} is of the wrong type"
+    )

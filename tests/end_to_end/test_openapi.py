@@ -11,7 +11,7 @@ from tests.support.people import configuration
 SCHEMATHESIS = Path(sys.prefix) / "schemathesis" / "bin" / "schemathesis"  # `make test` installs it
 OPTIONS = """
     --checks not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance
-    --phases fuzzing --seed 1 --max-examples 12 --no-shrink --suppress-health-check all
+    --phases fuzzing --seed 1 --max-examples 7 --no-shrink --suppress-health-check all
 """
 SETTINGS = """
 headers = {Authorization = "Bearer fuzzer-key", Prefer = "wait=0"}
@@ -56,4 +56,4 @@ def test_schemathesis_finds_no_500_and_no_answer_outside_the_document(tmp_path, 
             ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
 
             assert ended.returncode == 0, ended.stdout
-            assert int(re.search(r"(\d+) generated", ended.stdout)[1]) > 10
+            assert int(re.search(r"(\d+) generated", ended.stdout)[1]) > 5

@@ -29,7 +29,7 @@ POLICY = {
     "requireApproval": ["bank.get-sum", "files.write_file"],
 }
 FUNCTION = "def handler(event, context):\n    return {'restarted': event['arguments']['host']}\n"
-ARN = "arn:aws:lambda:eu-west-1:111122223333:function:ops"
+ARN = "arn:aws:lambda:eu-west-1:123456789012:function:ops"
 
 
 @pytest.fixture(scope="module")

@@ -193,3 +193,11 @@ def test_manage_connections_is_there_with_connectors_and_a_wait_keeps_its_budget
         "pending",
         "timeout",
     ]
+
+
+def test_a_batch_that_is_sent_twice_under_one_ref_runs_once(open_rig, mcp, upstream):
+    steps = {"steps": [{"id": "a", "capability_id": "bank.echo", "args": {}}]}
+
+    first, again = (mcp.call("capabilities_batch_call", steps, _meta={"callgate/tool_call_ref": "r"}) for _ in "12")
+
+    assert (first, first["isError"], len(upstream.runs)) == (again, False, 1)

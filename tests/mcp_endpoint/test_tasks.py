@@ -91,3 +91,43 @@ def test_a_tool_that_never_stops_asking_is_given_up(rig, with_tasks, asking):
     statuses = [settled(rig, with_tasks, created)["status"] for _ in range(11)]
 
     assert (statuses, len(asking.runs)) == (["working"] * 9 + ["completed"] * 2, 10)
+
+
+KEYED = {"callgate/idempotency_key": "k"}
+
+
+def test_an_approvers_edit_holds_for_every_round_and_is_told_at_the_end(rig, with_tasks, asking):
+    rig.apply(configuration(asking, policy={"requireApproval": ["*"]}))
+    created = with_tasks.call("bank__transfer", {"to": "A"}, _meta=KEYED)
+    rig.approver.approve(approval_of(created), modified_args={"to": "B"})
+
+    for _ in range(2):
+        [question] = settled(rig, with_tasks, created)["inputRequests"]
+        with_tasks.ask("tasks/update", taskId=created["taskId"], inputResponses={question: {}})
+        [waiting] = rig.approver.get("/v1/approvals", params={"status": "pending"}).json()["approvals"]
+        rig.approver.approve({"approval_id": waiting["id"]})
+
+    assert 'to {"to":"B"}' in settled(rig, with_tasks, created)["result"]["content"][-1]["text"]
+    assert [each["arguments"] for each in asking.runs] == [{"to": "B"}] * 3
+
+
+def test_a_keyed_task_whose_tool_polls_goes_on_to_the_limit(rig, with_tasks, asking):
+    created = with_tasks.call("bank__endless", _meta=KEYED)
+
+    assert [settled(rig, with_tasks, created)["status"] for _ in range(10)][-1] == "completed"
+    assert len(asking.runs) == 10
+
+
+def test_a_round_is_not_run_again_by_a_late_resend_or_by_looking_at_it(rig, with_tasks, asking):
+    rig.apply(configuration(asking))
+    asking.tools["transfer"] = lambda params: asks(params.get("requestState", "") + "x", ok=form("ok"))
+    with_tasks.call("bank__transfer", _meta=KEYED)
+    answers = [with_tasks.call("bank__transfer", _meta=KEYED, requestState=each) for each in ("x", "xx", "x")]
+    asked_directly = with_tasks.call("bank__endless")
+
+    looked_at = with_tasks.task({"taskId": asked_directly["_meta"]["callgate/call_id"]})
+    rig.settle()
+
+    assert "IDEMPOTENCY_CONFLICT" in text_of(answers[2])
+    assert "not a task" in text_of(looked_at["result"])
+    assert [each.get("requestState") for each in asking.runs] == [None, "x", "xx", None]

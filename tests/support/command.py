@@ -18,7 +18,9 @@ class Command:
     def __call__(self, *words, by=None, **options):
         http = httpx2.Client(transport=self._rig.transport) if self._rig else None
         environment = {"CALLGATE_URL": "http://callgate.test", "CALLGATE_KEY": by and f"{by}-key"}
-        with mock.patch("callgate.client.Client", partial(Client, http=http)):
+        # The rig's functions share this process, and their metrics are not the command's output.
+        no_metrics = mock.patch("aws_lambda_powertools.metrics.EphemeralMetrics.flush_metrics")
+        with no_metrics, mock.patch("callgate.client.Client", partial(Client, http=http)):
             return CliRunner().invoke(app, list(map(str, words)), env=environment, catch_exceptions=False, **options)
 
     def json(self, *words, by=None):

@@ -1,5 +1,8 @@
+from types import SimpleNamespace
+
 import pytest
 
+from callgate.aws.clients import Clients, boto3_client
 from tests.support.people import configuration, error_of
 
 ARN = "arn:aws:lambda:us-east-1:123456789012:function:{}"
@@ -45,6 +48,7 @@ def test_a_function_answers_with_any_json_or_with_a_tool_result(rig, serve):
         >= {"tool": "restart", "arguments": {"host": "a"}, "call_id": answer["call_id"]}.items()
     )
     assert error_of(rig.call("ops.restart", {"answer": own_error})) == (200, "TOOL_ERROR", "completed")
+    assert error_of(rig.call("ops.restart", {"answer": {"isError": True, "why": "no"}}))[1] == "TOOL_ERROR"
     assert rig.call("ops.restart", {"answer": {"content": [1]}}).json()["data"]["structuredContent"] == {"content": [1]}
     assert error_of(rig.call("ops.restart", {"secs": "soon"}))[1] == "INVALID_ARGS"
 
@@ -69,3 +73,24 @@ def test_a_function_that_does_not_exist_is_not_started(rig, serve):
 
     assert error_of(refused := rig.call("ops.restart")) == (503, "SERVER_UNREACHABLE", "not_started")
     assert "ResourceNotFoundException" in refused.text
+
+
+@pytest.mark.parametrize(
+    ("status", "code", "reach"),
+    [
+        (429, "TooManyRequestsException", "not_started"),
+        (502, "KMSDisabledException", "not_started"),
+        (408, "RequestTimeoutException", "unknown"),
+        (503, "NotYetInventedException", "unknown"),
+    ],
+)
+def test_only_an_error_that_is_known_to_come_before_the_start_frees_the_key(
+    rig, serve, monkeypatch, status, code, reach
+):
+    serve()
+    answer = {"Error": {"Code": code}, "ResponseMetadata": {"HTTPStatusCode": status}}
+    invoker = boto3_client("lambda")
+    invoker.meta.events.register("before-call", lambda **_: (SimpleNamespace(status_code=status), answer))
+    monkeypatch.setattr(Clients, "invoker", lambda *_: invoker)
+
+    assert error_of(rig.call("ops.restart"))[2] == reach

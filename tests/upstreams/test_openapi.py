@@ -75,3 +75,34 @@ def test_a_stall_is_unknown_and_a_closed_port_is_not_started(rig, api, serve):
     codes = [error_of(rig.call("shop.refund", {"id": "1"}))[1:] for _ in range(3)]
 
     assert codes == [("SERVER_UNREACHABLE", "not_started")] * 2 + [("CIRCUIT_OPEN", "not_started")]
+
+
+def test_an_error_that_quotes_the_request_shows_no_credential_in_any_spelling(rig, api, serve):
+    serve(
+        api.url, baseUrl=api.url.replace("//", "//user:hunter2%40hunter2@") + "/botPATHSECRET?api_key=abc%2Bdef%2Fghi"
+    )
+    echoed = rig.call("shop.refund", {"id": "1"}).json()["data"]["structuredContent"]
+    api.outages = [(404, {}, {"path": "/botPATHSECRET/orders/1/refund?api_key=abc%2Bdef%2Fghi"})]
+
+    refused = rig.call("shop.refund", {"id": "1"}).json()["data"]["structuredContent"]
+
+    assert echoed["headers"]["authorization"] == "Basic <redacted>"
+    assert refused == {"path": "/<redacted>/orders/1/refund?api_key=<redacted>"}
+
+
+def test_arguments_can_neither_override_the_configured_query_nor_outgrow_a_url(rig, api, serve):
+    search = {"operationId": "search", "parameters": [{"name": "filter", "in": "query", "schema": {"type": "object"}}]}
+    serve(api.url, spec={"openapi": "3.1.0", "paths": {"/search?scope=own": {"post": search}}})
+
+    for wanted in ({"version": 8}, {"scope": "all"}, {"q": "x" * 70_000}):
+        assert error_of(rig.call("shop.search", {"filter": wanted})) == (400, "INVALID_ARGS", "not_started")
+    assert api.attempts == 0
+
+
+def test_operations_with_one_name_are_held_since_policy_could_not_tell_them_apart(rig, api, serve):
+    serve(api.url, spec={"openapi": "3.1.0", "paths": {f"/{each}/refund": {"post": REFUND} for each in ("v1", "v2")}})
+
+    assert [error_of(rig.call(f"shop.{each}"))[1] for each in ("refund", "post_v1_refund")] == [
+        "TOOL_CHANGED",
+        "TOOL_NOT_FOUND",
+    ]

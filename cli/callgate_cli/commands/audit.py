@@ -35,7 +35,16 @@ class Format(StrEnum):
 
 def _filters(given: list[str] | None) -> dict[str, Any]:
     pairs = {name: value for name, _, value in (each.partition("=") for each in given or [])}
-    if not all(pairs.values()) or pairs.keys() & {"limit", "format", "cursor", "checkpoint", "body", "path", "method"}:
+    if not all(pairs.values()) or pairs.keys() & {
+        "limit",
+        "format",
+        "cursor",
+        "checkpoint",
+        "body",
+        "path",
+        "method",
+        "self",
+    }:
         output.fail("--where takes a filter's name and its value, such as status=denied.", Exit.USAGE)
     return pairs
 
@@ -90,6 +99,8 @@ def _written_whole(file: Path | None) -> Iterator[BinaryIO]:
     if file is None:
         yield sys.stdout.buffer
         return
+    if file.is_dir():
+        output.fail(f"{file} is a folder. Give the name of a file.", Exit.USAGE)
     partial = file.with_name(f"{file.name}.partial")
     try:
         with partial.open("wb") as written:

@@ -113,13 +113,12 @@ def rollback(
     url: Url = LOCAL_URL,
     as_json: AsJson = False,
 ) -> None:
-    """Apply an earlier version again. Who can sign in, and with which key, is never rolled back."""
+    """Apply an earlier version again. Who can sign in, and as what, is never rolled back."""
     from callgate.services import configuration
     from callgate_cli.stack_access import administering
 
     with administering(stack, url) as (backend, operator):
-        made, left_out = configuration.roll_back(backend, version, operator)
-    warnings = [f"{each} was removed since, and stays removed" for each in left_out]
+        made, warnings = configuration.roll_back(backend, version, operator)
     _report(as_json, f"Version {made.number} restores version {made.restores}.", warnings, version=made.number)
 
 

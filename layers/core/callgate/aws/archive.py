@@ -1,6 +1,7 @@
 """The bucket under Object Lock, and the key that signs what goes into it."""
 
 import base64
+import re
 
 from botocore.exceptions import ClientError
 
@@ -30,21 +31,19 @@ class Archive:
             return False
         return True
 
-    def first_under(self, prefix: str) -> bytes | None:
-        """The object whose name sorts first."""
+    def first_under(self, prefix: str, wanted: re.Pattern[str]) -> tuple[str, bytes] | None:
+        """Of the objects with a `wanted` name, the one that sorts first."""
         s3, versions = self._clients["s3"], []
         pages = s3.get_paginator("list_object_versions").paginate(Bucket=self._bucket, Prefix=prefix, MaxKeys=20)
         for page in pages:
-            versions += page.get("Versions", [])
+            versions += [each for each in page.get("Versions", []) if wanted.fullmatch(each["Key"])]
             if versions and versions[-1]["Key"] != versions[0]["Key"]:
                 break
         if not versions:
             return None
         oldest = [each for each in versions if each["Key"] == versions[0]["Key"]][-1]
-        content: bytes = s3.get_object(Bucket=self._bucket, Key=oldest["Key"], VersionId=oldest["VersionId"])[
-            "Body"
-        ].read()
-        return content
+        stored = s3.get_object(Bucket=self._bucket, Key=oldest["Key"], VersionId=oldest["VersionId"])
+        return oldest["Key"], stored["Body"].read()
 
     def sign(self, message: bytes) -> str:
         signed = self._clients["kms"].sign(KeyId=self._signing_key, Message=message, SigningAlgorithm=_ALGORITHM)

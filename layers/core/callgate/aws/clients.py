@@ -1,5 +1,6 @@
 """Clients, made on first use."""
 
+import os
 from functools import partial
 from typing import Any
 
@@ -18,10 +19,12 @@ def boto3_client(service: str, region: str | None = None, **settings: Any) -> An
     import boto3  # not before it is needed, which in most instances is never
     from botocore.config import Config
 
-    usual = {
+    usual: dict[str, Any] = {
         "retries": {"mode": "standard", "total_max_attempts": 3},
         "signature_version": "s3v4" if service == "s3" else None,
     }
+    if service == "s3" and not os.environ.get("AWS_ENDPOINT_URL"):
+        usual["s3"] = {"addressing_style": "virtual"}  # else links go to the global host, which only redirects
     return boto3.client(service, region, config=Config(**_PATIENCE | usual | settings))
 
 

@@ -1,12 +1,17 @@
 """Invoking a Lambda function that may have an effect, and so at most once."""
 
+import re
+
 from botocore.exceptions import BotoCoreError, ClientError, ConnectTimeoutError, EndpointConnectionError
 
 from callgate.aws.clients import Clients, error_code
 
 _MAX_SECS = 900
-# Lambda gives a 502 for what keeps it from starting a function, and only these for what may come later.
-_MAY_HAVE_RUN = {"ServiceException", "EFSIOException"}
+# These say that a function could not be started, as does a 4xx but for a timeout (408) and EFS failing under it (410).
+_NOT_STARTED = re.compile(
+    r"(EC2|ENI|KMS|SnapStart|EFSMount|Subnet|Invalid(SubnetID|SecurityGroupID|ZipFile|Runtime)|ResourceNotReady)"
+    r"\w*Exception"
+)
 
 
 class InvokeFailed(Exception):
@@ -36,8 +41,9 @@ class Invoker:
         except (EndpointConnectionError, ConnectTimeoutError):
             raise InvokeFailed("the connection to Lambda failed", may_have_run=False) from None
         except ClientError as error:
-            code = error_code(error)
-            is_refusal = code.endswith("Exception") and code not in _MAY_HAVE_RUN
+            code, status = error_code(error), error.response["ResponseMetadata"].get("HTTPStatusCode", 500)
+            was_turned_down = code.endswith("Exception") and 400 <= status < 500 and status not in (408, 410)
+            is_refusal = was_turned_down or _NOT_STARTED.fullmatch(code)
             raise InvokeFailed(f"Lambda answered {code}", may_have_run=not is_refusal) from None
         except BotoCoreError:
             raise InvokeFailed("the connection to Lambda was lost", may_have_run=True) from None

@@ -50,9 +50,13 @@ class Vault:
             "EncryptionContext": {"purpose": purpose, **({"owner": owner} if owner else {})},
         }
 
-    def reveal(self, sealed: str, purpose: Purpose) -> str:
-        """The text of a credential from the configuration, with each ${secret:NAME} in it filled in."""
-        return SECRET_REFERENCE.sub(lambda reference: self._secret(reference[1]), self.unseal(sealed, purpose))
+    def reveal(self, sealed: str, purpose: Purpose, filled_in: set[str] | None = None) -> str:
+        """The text of a credential, with each ${secret:NAME} in it filled in, and those added to `filled_in`."""
+        text = self.unseal(sealed, purpose)
+        secrets = {reference[1]: self._secret(reference[1]) for reference in SECRET_REFERENCE.finditer(text)}
+        if filled_in is not None:
+            filled_in.update(secrets.values())
+        return SECRET_REFERENCE.sub(lambda reference: secrets[reference[1]], text)
 
     def keyed_digest(self, text: bytes) -> str:
         if self._digest_key is None:

@@ -45,6 +45,10 @@ class Options(TypedDict, total=False):
 class Conversation:
     def __init__(self, url: str | None, key: str | None, user: str | None, retries: int) -> None:
         self.url = (url or os.environ.get("CALLGATE_URL") or DEFAULT_URL).rstrip("/")
+        try:
+            httpx2.URL(self.url)
+        except httpx2.InvalidURL as error:
+            raise ValueError(f"The URL is not valid: {error}") from None
         if not (key := (key or os.environ.get("CALLGATE_KEY", "")).strip()):
             raise ValueError("Callgate needs a key: pass one, or set CALLGATE_KEY.")
         if not (key.isascii() and key.isprintable()):
@@ -66,9 +70,7 @@ class Conversation:
         return self._exchange(self._request(method, url, body), is_safe or method == "GET")
 
     def start(self, path: str, fields: Json, options: Options, hold_secs: float) -> Steps[Result | Pending]:
-        body: Json = fields | {name: value for name, value in options.items() if value is not None}
-        if "idempotency_key" not in body and "tool_call_ref" not in body:  # that is a key too
-            body["idempotency_key"] = str(uuid.uuid4())
+        body: Json = fields | {name: value for name, value in _keyed(options).items() if value is not None}
         request = self._request("POST", httpx2.URL(self.url + path), body)
         request.headers["Prefer"] = f"wait={min(hold_secs, _HOLD_SECS):.3f}"
         try:
@@ -80,10 +82,14 @@ class Conversation:
     def run(
         self, path: str, fields: Json, options: Options, timeout: float | None, on_pending: OnPending | None
     ) -> Steps[Result]:
-        ends_at = _deadline(timeout)
+        ends_at, options = _deadline(timeout), _keyed(options)
         # Whoever wants to hear that the call is pending should not have to wait for that.
         first = yield from self.start(path, fields, options, min(_left(ends_at), 1 if on_pending else _HOLD_SECS))
-        return (yield from self._follow(first, ends_at, on_pending))
+        try:
+            return (yield from self._follow(first, ends_at, on_pending))
+        except CallgateError as error:
+            error.idempotency_key = options.get("idempotency_key")
+            raise
 
     def finish(self, state: Result | Pending, timeout: float | None, on_pending: OnPending | None) -> Steps[Result]:
         if isinstance(state, Pending):
@@ -117,8 +123,10 @@ class Conversation:
             response = yield from self.ask(
                 "GET", pending.location, params={"wait": round(min(hold_secs, _HOLD_SECS), 3)}
             )
-        except NoAnswer as error:
-            error.call_id = pending.id
+        except CallgateError as error:
+            if error.code != "NOT_FOUND":
+                error.call_id = error.call_id or pending.id
+                _doubt(error)
             raise
         return (yield from self._read(response))
 
@@ -130,7 +138,11 @@ class Conversation:
             return Pending(work_id, body["status"], location, body.get("approval_id"), body.get("connect_url"), body)
         if link := body.get("data_url"):  # it is signed, and must not be sent our key
             download = httpx2.Request("GET", link, extensions={"timeout": _TIMEOUT})
-            body["data"] = (yield from self._exchange(download, is_safe=True)).json()
+            try:
+                body["data"] = (yield from self._exchange(download, is_safe=True)).json()
+            except CallgateError as error:
+                error.call_id = work_id
+                raise
         if body.get("error"):
             raise CallgateError.of(body)
         return Result(work_id, body, was_replayed="Idempotent-Replayed" in response.headers)
@@ -139,12 +151,15 @@ class Conversation:
         return httpx2.Request(method, url, json=body, headers=self._headers, extensions={"timeout": _TIMEOUT})
 
     def _exchange(self, request: httpx2.Request, is_safe: bool) -> Steps[httpx2.Response]:
-        attempt = 0
+        attempt, may_have_landed = 0, False
         while True:
             answer: httpx2.Response | Exception = yield request
             if isinstance(answer, httpx2.Response) and answer.is_success:
                 return answer
             error, may_pass = self._error(answer)
+            if may_have_landed:
+                _doubt(error)
+            may_have_landed = request.method != "GET" and error.upstream_execution_state == "unknown"
             is_an_end = request.method == "GET" and error.body.get("state")  # reading it again would not change it
             pause = error.retry_after or random.uniform(0.5, 1) * min(0.25 * 2**attempt, _MAX_PAUSE_SECS)
             if not (is_safe and may_pass) or is_an_end or attempt >= self._retries or pause > _MAX_PAUSE_SECS:
@@ -166,6 +181,18 @@ class Conversation:
 def pending_with(work_id: str) -> Pending:
     kind = "batches" if work_id.startswith("batch_") else "calls"
     return Pending(work_id, "not yet read", f"/v1/{kind}/{quote(work_id, safe='')}")
+
+
+def _keyed(options: Options) -> Options:
+    if options.get("idempotency_key") is not None or options.get("tool_call_ref") is not None:  # that is a key too
+        return options
+    return {**options, "idempotency_key": str(uuid.uuid4())}
+
+
+def _doubt(error: CallgateError) -> None:
+    """A refusal of this request says nothing of a call that an earlier one has started."""
+    if not error.body.get("state"):
+        error.upstream_execution_state = "unknown"
 
 
 def _deadline(timeout: float | None) -> float:

@@ -43,14 +43,19 @@ def call(visit: Visit, call_id: str) -> Reply:
     may_follow = _may_follow(visit, found)
     result = clipped(Sanitized(visit.backend, found).result) if may_follow else None
     view = call_view(visit.backend, found)
-    return visit.render("call", call=view, events=_events(visit, found), result=result, may_follow=may_follow)
+    args = view.sanitized_args if may_follow or _is_to_decide(visit, found) else None
+    return visit.render(
+        "call", call=view, events=_events(visit, found), args=args, result=result, may_follow=may_follow
+    )
 
 
 @signed_in(routes, "GET", "/console/calls/{call_id}/session")
 def session_of_call(visit: Visit, call_id: str) -> Reply:
     """The session that a call belongs to, oldest first."""
     if not _may_follow(visit, found := _find(visit, call_id)):
-        raise Refusal(Code.FORBIDDEN, "A session is shown to its owner, to auditors and to admins.")
+        raise Refusal(
+            Code.FORBIDDEN, "A session is shown to its owner, to admins, and to auditors whose log has arguments."
+        )
     return _session(visit, found.origin, may_choose=False)
 
 
@@ -63,8 +68,8 @@ def _session(visit: Visit, origin: Origin, *, may_choose: bool) -> Reply:
 
 def _find(visit: Visit, call_id: str) -> Call:
     found = visit.backend.calls.get(call_id)
-    is_to_decide = found and found.approval and found.tenant == visit.identity.tenant and visit.has(Role.APPROVER)
-    if found is None or not found.exists(visit.backend.now()) or not (is_to_decide or _may_follow(visit, found)):
+    may_see = found and (_may_follow(visit, found) or _is_to_decide(visit, found) or _is_to_audit(visit, found))
+    if found is None or not found.exists(visit.backend.now()) or not may_see:
         raise Refusal(
             Code.NOT_FOUND, "There is no such call. Calls are kept for 30 days; the audit log has older ones."
         )
@@ -74,7 +79,20 @@ def _find(visit: Visit, call_id: str) -> Call:
 def _may_follow(visit: Visit, found: Call) -> bool:
     who, maker = visit.identity, found.origin.caller.identity
     is_own = (who.source, who.name) == (maker.source, maker.name) and visit.has(Role.AGENT)
-    return visit.has(Role.ADMIN) or (who.tenant == found.tenant and (is_own or visit.has(Role.AUDITOR)))
+    is_in_the_log = visit.backend.snapshots.current().config.audit.payloads != "digest"
+    return (
+        visit.has(Role.ADMIN)
+        or (is_own and who.tenant == found.tenant)
+        or (is_in_the_log and _is_to_audit(visit, found))
+    )
+
+
+def _is_to_decide(visit: Visit, found: Call) -> bool:
+    return found.approval is not None and found.tenant == visit.identity.tenant and visit.has(Role.APPROVER)
+
+
+def _is_to_audit(visit: Visit, found: Call) -> bool:
+    return found.tenant == visit.identity.tenant and visit.has(Role.AUDITOR)
 
 
 def _events(visit: Visit, found: Call) -> list[JsonObject]:

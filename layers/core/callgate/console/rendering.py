@@ -5,6 +5,8 @@ import json
 import re
 from collections.abc import Callable
 from functools import cache
+from itertools import takewhile
+from operator import eq
 from typing import Any
 from urllib.parse import quote
 
@@ -18,6 +20,7 @@ from callgate.domain.errors import Refusal
 from callgate.domain.visible import visible
 from callgate.upstreams.oauth import ProviderError
 
+_MAX_DIFF_LINES = 1000
 _POLICY = "default-src 'none'; style-src 'self'; img-src data:; base-uri 'none'; frame-ancestors 'none'"
 
 
@@ -28,6 +31,13 @@ def json_lines(value: Any) -> list[str]:
 
 def diff_lines(before: Any, after: Any) -> list[str]:
     old, new = json_lines(before), json_lines(after)
+    if len(old) + len(new) > _MAX_DIFF_LINES and old != new:  # a close comparison could outlast the request
+        same = sum(takewhile(bool, map(eq, old, new)))
+        return [
+            f"{mark}{line}"
+            for mark, lines in ((" ", old[:same]), ("-", old[same:]), ("+", new[same:]))
+            for line in lines
+        ]
     return [line for line in difflib.unified_diff(old, new, n=len(old), lineterm="") if line[:2] != "@@"][2:]
 
 

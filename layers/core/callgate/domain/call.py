@@ -91,6 +91,7 @@ class McpClient(BaseModel, frozen=True):
     """What must be remembered of the MCP client that made the call, for its upstream and for its later requests."""
 
     input_kinds: JsonObject = {}  # its capabilities for elicitation, sampling and roots
+    takes_tasks: bool = False
     idempotency_key: str | None = None
     view: JsonObject = {}  # how it asked for the result to be distilled
 

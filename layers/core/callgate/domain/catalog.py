@@ -1,6 +1,6 @@
 """The tools of an upstream, and the check of arguments against their schemas."""
 
-from functools import cached_property
+from functools import cache, cached_property
 
 import jsonschema_rs
 
@@ -17,6 +17,24 @@ OPERATION, FLAW = "callgate/operation", "callgate/flaw"
 _REFRESH_EVERY = 5 * MINUTE
 _PATIENCE = 3 * SECOND
 _MAX_PROBLEMS_SHOWN = 5
+
+
+@cache
+def _shape() -> jsonschema_rs.Validator:
+    """What MCP says of a tool's other fields."""
+    text, flag = {"type": ["string", "null"]}, {"type": ["boolean", "null"]}
+    hints = dict.fromkeys(["readOnlyHint", "destructiveHint", "idempotentHint", "openWorldHint"], flag)
+    sizes = {"type": ["array", "null"], "items": {"type": "string"}}
+    icon = {"src": {"type": "string"}, "mimeType": text, "sizes": sizes, "theme": {"enum": ["light", "dark", None]}}
+    fields = {
+        "title": text,
+        "description": text,
+        "outputSchema": {"type": "object"},
+        "_meta": {"type": "object"},
+        "annotations": {"type": "object", "properties": {"title": text, **hints}},
+        "icons": {"type": "array", "items": {"type": "object", "required": ["src"], "properties": icon}},
+    }
+    return jsonschema_rs.validator_for({"properties": fields})
 
 
 class Tool:
@@ -51,10 +69,9 @@ class Tool:
             return str(self.definition[FLAW])
         if self.input_schema.get("type") != "object":
             return "its inputSchema does not describe an object"
-        kinds = {"title": str, "description": str, "outputSchema": dict, "annotations": dict, "icons": list}
-        for key, kind in kinds.items():
-            if not isinstance(self.definition.get(key), kind | None):
-                return f"its {key} is of the wrong type"
+        given = {key: value for key, value in self.definition.items() if value is not None}
+        if (error := next(_shape().iter_errors(given), None)) is not None:
+            return f"its {error.instance_path[0]} is of the wrong type"
         found = self._validator
         return found if isinstance(found, str) else None
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
-from urllib.parse import quote
+from urllib.parse import parse_qsl, quote
 
 from pydantic import BaseModel
 
@@ -13,6 +13,7 @@ from callgate.domain.jsontext import JsonObject, encode
 FORM = "application/x-www-form-urlencoded"
 BODY = "body"
 
+_MAX_URL_LENGTH = 32_768
 _DELIMITERS = {"spaceDelimited": "%20", "pipeDelimited": "%7C"}
 # A proxy may decode a segment before it resolves dots, and some servers drop what follows a semicolon.
 _CLIMBS = re.compile(r"(^|[/\\])\.\.?($|[/\\;])")
@@ -52,6 +53,7 @@ class Operation(BaseModel, frozen=True):
         path, _, fixed_query = self.path.partition("?")
         query = [fixed_query] if fixed_query else []
         others = {each.name for each in self.parameters.values() if each.place == "query"}
+        others |= {name for name, _ in parse_qsl(fixed_query, keep_blank_values=True)}
         headers: dict[str, str] = {}
         for name, parameter in given.items():
             if parameter.place == "query":
@@ -62,6 +64,8 @@ class Operation(BaseModel, frozen=True):
         if self.body and content is not None:
             headers["Content-Type"] = self.body.media_type
         path = "/".join(self._segment(each, args) for each in path.split("/"))
+        if len(path) + sum(len(each) + 1 for each in query) > _MAX_URL_LENGTH:
+            raise Refusal(Code.INVALID_ARGS, f"The arguments make a URL of over {_MAX_URL_LENGTH} characters.")
         return HttpRequest(self.method, path, "&".join(query), headers, content)
 
     def _segment(self, template: str, args: JsonObject) -> str:
@@ -69,7 +73,8 @@ class Operation(BaseModel, frozen=True):
         parts = re.split(r"\{([^}]*)\}", template)
         for place in range(1, len(parts), 2):
             name = names[parts[place]]
-            if (value := args.get(name)) in (None, "", [], {}) or any(map(_CLIMBS.search, _words(value))):
+            words = _words(value := args.get(name))
+            if value is None or not words or not all(words) or any(map(_CLIMBS.search, words)):
                 raise _invalid(name, "is part of a path, so it cannot be empty or have . or .. as a step")
             parts[place] = _in_path(self.parameters[name], value)
         parts[::2] = [quote(each, safe="%:@!$&'()*+,;=") for each in parts[::2]]

@@ -8,6 +8,8 @@ from callgate.domain.errors import Code, Refusal
 from callgate.domain.jsontext import JsonObject, digest
 from callgate.domain.limits import CALL_RETENTION
 
+_ROUNDS_KEPT = 100
+
 
 class Key(BaseModel, frozen=True):
     """An idempotency key, and what was asked for under it."""
@@ -22,6 +24,14 @@ class Key(BaseModel, frozen=True):
 class HeldKey(Key, frozen=True):
     holder: str  # the id of the call or batch
     taken_at: int
+    earlier_rounds: str = ""  # with spaces between
+
+    def rounds_before(self, following: Key) -> str:
+        """What `following` must remember when it takes this key over."""
+        if not following.round or following.fingerprint != self.fingerprint:
+            return ""
+        rounds = [each for each in (*self.earlier_rounds.split(), self.round) if each not in ("", following.round)]
+        return " ".join(rounds[-_ROUNDS_KEPT:])
 
     def has_outlived_its_call(self, now: int) -> bool:
         """Why the holder cannot be found. Else its transaction is landing just now, one item after the other."""
@@ -67,6 +77,8 @@ def is_repeat(key: Key, held: HeldKey, holder: Call | Batch, now: int) -> bool:
         raise Refusal(Code.IDEMPOTENCY_CONFLICT, f"{key.described_as} was used with another tool or other arguments.")
     if key.round == held.round:
         return True
+    if key.round in held.earlier_rounds.split():
+        raise Refusal(Code.IDEMPOTENCY_CONFLICT, f"{key.described_as} has had this input, and the tool has asked on.")
     if isinstance(holder, Call) and holder.outcome and holder.outcome.asks_for_input and key.round:
         return False
     raise Refusal(

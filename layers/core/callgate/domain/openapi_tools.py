@@ -23,10 +23,13 @@ _MEDIA_TYPES = (r"application/json", r"application/.*\+json", FORM, r"text/[^*]*
 
 def tools_of(spec: JsonObject, configured_headers: Collection[str]) -> list[JsonObject]:
     description = Description(spec)
-    tools = []
-    for name, (path, item, method, operation) in zip(names_of(spec), _operations(description, spec), strict=True):
+    tools, names = [], names_of(spec)
+    uses = Counter(names)
+    for name, (path, item, method, operation) in zip(names, _operations(description, spec), strict=True):
         tool = {"name": name, "description": _about(operation) or f"{method.upper()} {path}"}
         try:
+            if uses[name] > 1:  # policy goes by name, so it could not tell them apart
+                raise Unusable(f"{uses[name]} operations have this name: give each an operationId of its own")
             tools.append(tool | _callable(description, path, item, method, configured_headers))
         except Unusable as error:
             tools.append(tool | {"inputSchema": {"type": "object"}, FLAW: str(error)})
@@ -36,10 +39,8 @@ def tools_of(spec: JsonObject, configured_headers: Collection[str]) -> list[Json
 
 
 def names_of(spec: JsonObject) -> list[str]:
-    operations = [(_given_name(each), method, path) for path, _, method, each in _operations(Description(spec), spec)]
-    uses = Counter(given for given, *_ in operations)
-    # Policy goes by name, so two operations with one id must not have it decide for both.
-    return [given if given and uses[given] == 1 else _name_after(method, path) for given, method, path in operations]
+    operations = _operations(Description(spec), spec)
+    return [_given_name(each) or _name_after(method, path) for path, _, method, each in operations]
 
 
 def _operations(description: Description, spec: JsonObject) -> Iterator[tuple[str, JsonObject, str, JsonObject]]:

@@ -2,12 +2,13 @@
 
 import base64
 import json
+import re
 from typing import Any
 
 from callgate.domain.jsontext import JsonObject, encode, nesting
 from callgate.domain.limits import MAX_NESTING
 
-_TEXT_TYPES = ("text/", "json", "xml", "yaml", "javascript", "urlencoded")
+_TEXT_TYPE = re.compile(r"text/.*|.*[/+-]((nd)?jsonl?|json-seq|amz-json-.*|xml|yaml|javascript|urlencoded)")
 
 
 def of_text(text: str, *, is_error: bool = False) -> JsonObject:
@@ -31,7 +32,7 @@ def parsed(text: str) -> Any:
 
 
 def of_body(body: bytes, media_type: str, charset: str) -> JsonObject:
-    if not body or not media_type or any(each in media_type for each in _TEXT_TYPES):
+    if not body or not media_type or _TEXT_TYPE.fullmatch(media_type):
         text = body.decode(charset, errors="replace").removeprefix("\ufeff")
         value = parsed(text) if "json" in media_type else None
         return of_text(text) | ({"structuredContent": value} if isinstance(value, dict) else {})

@@ -11,7 +11,9 @@ from pydantic import BaseModel
 from callgate.domain.audit import GENESIS, ChainHead, hash_of
 from callgate.domain.jsontext import JsonObject
 
-Kind = Literal["unreadable", "changed", "missing", "out_of_order", "unlinked", "rehashed", "appended", "checkpoint"]
+Kind = Literal[
+    "unreadable", "changed", "missing", "out_of_order", "unlinked", "rehashed", "appended", "checkpoint", "unlisted"
+]
 
 _MAX_PROBLEMS = 100
 _PLAIN_JSON = json.JSONEncoder(sort_keys=True, separators=(",", ":"), ensure_ascii=False)

@@ -41,6 +41,7 @@ class CallRequest:
     is_unnamed: bool = False  # its trace id and request id are ours, and nobody has seen them yet
     client: McpClient = field(default_factory=McpClient)
     secret_values: frozenset[str] = frozenset()  # among the arguments, to be hidden under whatever name
+    known_to_its_key_as: tuple[JsonObject, JsonObject] | None = None  # arguments and continuation, if not those above
 
 
 def admit(backend: Backend, request: CallRequest, find_proposal: FindProposal | None = None) -> Admitted[Call]:
@@ -50,14 +51,15 @@ def admit(backend: Backend, request: CallRequest, find_proposal: FindProposal | 
     check_not_suspended(snapshot.suspensions, request.origin.caller, target)
     if find_proposal is None:
         sessions.enter(backend, request.origin)
+    args, continuation = request.known_to_its_key_as or (request.args, request.continuation)
     key = key_for(
         request.origin,
         target,
-        request.args,
+        args,
         dedupe_on=snapshot.config.dedupe_arguments(target),
         idempotency_key=request.idempotency_key,
         tool_call_ref=request.tool_call_ref,
-        continuation=request.continuation,
+        continuation=continuation,
     )
     prepared = cache(lambda: _prepare(backend, snapshot, request, target, key))
 

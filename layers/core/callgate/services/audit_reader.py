@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from callgate.aws.dynamo import Item
-from callgate.domain.audit import ChainHead, tenant_of
+from callgate.domain.audit import FILTERS, ChainHead, tenant_of
 from callgate.domain.checkpoint import Checkpoint
 from callgate.domain.errors import Code, Refusal
 from callgate.domain.identity import Identity, Role
@@ -18,6 +18,8 @@ from callgate.store.paging import chunks
 
 # How far a walk along the chains has come: a chain, and the position of the last record that was taken from it.
 Place = tuple[str, int]
+
+_VERIFIED_AT_ONCE = 100
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,8 @@ def events(
 
 def event(backend: Backend, scope: str | None, event_id: str) -> JsonObject:
     marker = backend.audit.marker(event_id)
-    if marker is None or not _is_in(scope, marker["chain_key"]) or not (found := backend.audit.records([marker])[0]):
+    chains = [chain for chain in backend.audit.chains() if _is_in(scope, chain)]
+    if marker is None or marker["chain_key"] not in chains or not (found := backend.audit.records([marker])[0]):
         raise Refusal(Code.NOT_FOUND, "There is no such event.")
     return found
 
@@ -96,15 +99,31 @@ def verify(
     verifier = Verifier(signed, is_live=True)
     if is_forged:
         verifier.report("checkpoint", "The latest checkpoint in the archive was not signed with the stack's key.")
-    chains = sorted({*backend.audit.chains(), *(head.chain for head in signed)})
+    listed = backend.audit.chains()
+    chains = sorted({*listed, *(head.chain for head in signed)})
     for chain in (each for each in chains if _is_in(scope, each) and each >= after[0]):
-        start = after[1] if chain == after[0] else 0
-        records = backend.audit.in_chain(chain, max(start - 1, 0))
-        if start:
-            verifier.resume(ChainHead(chain=chain, position=start, hash=str(next(records, (0, {}))[1].get("hash"))))
-        for position, record in records:
-            verifier.take(record, stored_at=(chain, position))
-            if backend.now() >= until:
-                return verifier, checkpoint, (chain, position)
+        if position := _verify_chain(backend, verifier, chain, after[1] if chain == after[0] else 0, until):
+            return verifier, checkpoint, (chain, position)
         verifier.end_chain(chain)
+        if chain not in listed:
+            verifier.report("unlisted", "Searches miss this whole chain, since its entry is gone.", chain=chain)
     return verifier, checkpoint, None
+
+
+def _verify_chain(backend: Backend, verifier: Verifier, chain: str, start: int, until: int) -> int | None:
+    """The position at which time ran out, if it did."""
+    records = backend.audit.in_chain(chain, max(start - 1, 0))
+    if start:
+        verifier.resume(ChainHead(chain=chain, position=start, hash=str(next(records, (0, {}))[1].get("hash"))))
+    for chunk in chunks(records, _VERIFIED_AT_ONCE):
+        sound = []
+        for position, record in chunk:
+            problems = verifier.problem_count
+            verifier.take(record, stored_at=(chain, position))
+            sound += [record] * (verifier.problem_count == problems and record.keys() >= {"id", "timestamp", *FILTERS})
+        for record in backend.audit.unlisted(sound):
+            message = "Searches miss this record, since its index entry is gone or changed."
+            verifier.report("unlisted", message, chain=chain, position=record["position"])
+        if backend.now() >= until:
+            return chunk[-1][0]
+    return None

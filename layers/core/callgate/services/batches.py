@@ -17,7 +17,11 @@ _NO_TOOL = Target(id="")  # no capability id is empty, so a batch never has the 
 
 
 def submit(
-    backend: Backend, origin: Origin, steps: Sequence[tuple[Step, JsonObject]], idempotency_key: str | None
+    backend: Backend,
+    origin: Origin,
+    steps: Sequence[tuple[Step, JsonObject]],
+    idempotency_key: str | None,
+    tool_call_ref: str | None = None,
 ) -> Admitted[Batch]:
     """What can be seen to be wrong with any step is refused here, before the first one runs."""
     snapshot = backend.snapshots.current()
@@ -31,7 +35,7 @@ def submit(
     content = {
         "steps": [[step.model_dump(), args if step.id in referred_to else plain[step.id]] for step, args in steps]
     }
-    key = key_for(origin, _NO_TOOL, content, idempotency_key=idempotency_key)
+    key = key_for(origin, _NO_TOOL, content, idempotency_key=idempotency_key, tool_call_ref=tool_call_ref)
     lifetime = snapshot.config.idempotency_ttl_secs * SECOND
 
     def create(held: HeldKey | None) -> Batch:

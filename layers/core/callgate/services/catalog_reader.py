@@ -40,7 +40,11 @@ def read_catalog(backend: Backend, pools: Pools, request: ReadCatalog) -> None:
     if request.server not in snapshot.config.servers or is_answered:
         return
     if not is_current:
-        known = catalogs.change(known, lambda latest: latest.replace(reading_since=backend.now())) or known
+        # A second attempt must not make a stack that was ready wait again.
+        known = (
+            catalogs.change(known, lambda latest: latest.replace(reading_since=latest.reading_since or backend.now()))
+            or known
+        )
     findings = _ask(backend, pools, snapshot.config, request.server)
 
     def record(catalog: Catalog) -> Catalog | None:

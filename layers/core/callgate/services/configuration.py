@@ -34,9 +34,10 @@ def roll_back(backend: Backend, number: int | None, operator: str) -> tuple[Vers
     present, earlier = configs.version(applied.number), configs.version(number or applied.number - 1)
     if present is None or earlier is None:
         raise Refusal(Code.NOT_FOUND, "There is no such version. `callgate config history` lists them.")
-    stored, left_out = rollback.restored(_read(backend, earlier.document), _read(backend, present.document))
-    outline, _ = rollback.restored(_read(backend, earlier.outline), _read(backend, present.outline))
-    return _put_in_force(backend, applied, stored, outline, operator, restores=earlier.number), left_out
+    stored = rollback.restored(_read(backend, earlier.document), _read(backend, present.document))
+    outlines = _read(backend, earlier.outline), _read(backend, present.outline)
+    made = _put_in_force(backend, applied, stored, rollback.restored(*outlines), operator, restores=earlier.number)
+    return made, rollback.not_restored(*outlines)
 
 
 def _present(backend: Backend) -> AppliedConfig:

@@ -1,9 +1,7 @@
 """Getting a line to an upstream, with its configured credentials or a user's own. Only the executor may."""
 
-import re
 from collections.abc import Callable, Iterable
-from itertools import pairwise
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import urlsplit
 
 from callgate.aws.vault import SecretUnavailable
 from callgate.domain.accounts import connection_required
@@ -11,6 +9,7 @@ from callgate.domain.breaker import Health
 from callgate.domain.config import Config
 from callgate.domain.config_servers import LambdaServer, McpServer, OpenApiServer
 from callgate.domain.config_types import Purpose, header_value, http_url
+from callgate.domain.credentials import in_command, in_url, sounds_secret
 from callgate.domain.identity import Caller
 from callgate.domain.oauth import covers
 from callgate.services import access_tokens
@@ -25,8 +24,6 @@ from callgate.upstreams.outcomes import UpstreamFailure, unreachable
 from callgate.upstreams.stdio import StdioLine
 
 _SHORTEST_CREDENTIAL = 8
-_SOUNDS_SECRET = re.compile("auth|cookie|credential|key|password|secret|signature|token", re.IGNORECASE)
-_PASSWORD_IN_URL = re.compile(r"://[^\s:/@]*:([^\s/]+)@")
 
 
 class Pools:
@@ -92,7 +89,7 @@ class Dialer:
         if access:
             self._check_is_for(access, url)
             headers["Authorization"] = f"Bearer {access.token}"
-        self._note([*headers.items(), *_parts_of(url)])
+        self._note([*headers.items(), *in_url(url)])
         return Endpoint(self._name, url, headers, account=access.account.id if access else None)
 
     def _program(self, server: McpServer, command: str) -> Program:
@@ -100,16 +97,15 @@ class Dialer:
         env = {name: self._reveal(sealed) for name, sealed in server.env.items()}
         if access:
             env[server.token_env] = access.token
-        # An option's value follows it, or its equals sign. The rest is mostly paths, which errors must go on naming.
-        options = [*pairwise(args), *(each.partition("=")[::2] for each in args)]
-        self._note((name, value) for name, value in options if name.startswith("-") and _SOUNDS_SECRET.search(name))
-        self._note(("password", each) for each in _PASSWORD_IN_URL.findall(" ".join([*args, *env.values()])))
-        self._note([*env.items(), ("token", access.token if access else "")])
+        self._note([*in_command(args, env), ("token", access.token if access else "")])
         return Program(self._name, command, args, env, server.cwd, account=access.account.id if access else None)
 
     def _reveal(self, sealed: str, check: Callable[[str], str] = str) -> str:
+        filled_in: set[str] = set()
         try:
-            return check(self._backend.vault.reveal(sealed, Purpose.UPSTREAM))
+            text = self._backend.vault.reveal(sealed, Purpose.UPSTREAM, filled_in)
+            self._note(("", each) for each in filled_in)
+            return check(text)
         except SecretUnavailable as error:
             raise unreachable(self._name, str(error), Health.UNTOLD) from None
         except ValueError as error:
@@ -126,9 +122,4 @@ class Dialer:
         for name, value in named:
             words = {word for word in value.split() if len(word) >= _SHORTEST_CREDENTIAL}
             self.credentials |= words
-            self.keys |= words if _SOUNDS_SECRET.search(name) else set()
-
-
-def _parts_of(url: str) -> list[tuple[str, str]]:
-    parts = urlsplit(url)
-    return [*parse_qsl(parts.query), ("password", parts.password or ""), ("path", parts.path.replace("/", " "))]
+            self.keys |= words if sounds_secret(name) else set()

@@ -12,6 +12,7 @@ from callgate.domain import steps
 from callgate.domain.accounts import connection_required
 from callgate.domain.breaker import Breaker, Health
 from callgate.domain.call import Call, Claim, Outcome
+from callgate.domain.catalog import Tool
 from callgate.domain.errors import Code, Failure, Reach, Refusal
 from callgate.domain.jsontext import JsonObject, encode
 from callgate.domain.limits import MAX_RESULT_BYTES, SECOND
@@ -89,12 +90,7 @@ class _Attempt:
         backend, call, config = self._backend, self._call, self._snapshot.config
         args = payloads.load(backend, call.arguments.payload)
         recheck(call, args, config, self._snapshot.suspensions)
-        server, listed = call.target.server or "", self._snapshot
-        if catalog.is_unlisted(listed, call.tenant, call.target):  # its user may be the first to have connected
-            read_catalog(backend, self._pools, ReadCatalog(server=server, asked_at=call.created_at))
-            listed = backend.snapshots.fresh()
-        tool = catalog.find_tool(backend, listed, call.tenant, config.target_of_tool(call.target.id))
-        tool.check(args)
+        server, tool = call.target.server or "", self._tool_for(args)
         self._pass_breaker(breaker or backend.breakers.of(server, backend.now()))
         line = self._dialer.connect(call.origin.caller)
         tool_call = ToolCall(
@@ -114,6 +110,21 @@ class _Attempt:
         if backend.now() + tool_call.timeout_ms + _TIME_TO_RECORD > self._claim.lease_until:
             raise _Overdue
         return line, tool_call
+
+    def _tool_for(self, args: JsonObject) -> Tool:
+        backend, call = self._backend, self._call
+        target = self._snapshot.config.target_of_tool(call.target.id)
+
+        def checked(snapshot: Snapshot) -> Tool:
+            (tool := catalog.find_tool(backend, snapshot, call.tenant, target)).check(args)
+            return tool
+
+        if catalog.is_unlisted(self._snapshot, call.tenant, call.target):  # its user may be the first to have connected
+            read_catalog(backend, self._pools, ReadCatalog(server=call.target.server or "", asked_at=call.created_at))
+        else:
+            with suppress(Refusal):  # intake may have seen a newer catalog than this instance has
+                return checked(self._snapshot)
+        return checked(backend.snapshots.fresh())
 
     def _pass_breaker(self, breaker: Breaker) -> None:
         breakers, now = self._backend.breakers, self._backend.now()
@@ -152,7 +163,8 @@ class _Attempt:
     def _outcome_of(self, result: JsonObject, latency_us: int) -> Outcome:
         if len(text := encode(result)) > MAX_RESULT_BYTES:
             raise too_large()
-        if quoted := {each for each in self._dialer.keys if each.encode() in text}:
+        secrets = self._dialer.credentials if result.get("isError") else self._dialer.keys
+        if quoted := {each for each in secrets if each.encode() in text}:
             text = encode(result := scrub(result, quoted))
         failure = None
         if result.get("isError"):

@@ -10,6 +10,7 @@ from callgate.services import admission, cancellation, payloads, waiting
 from callgate.services.backend import Backend
 
 _MAX_ROUNDS = 10
+_NOT_A_TASK = "This call is not a task. Repeat it with the input that its tool asked for."
 
 
 class Task:
@@ -17,8 +18,16 @@ class Task:
         self._backend = backend
         self._caller = caller
         self.first = self.latest = waiting.own(backend, backend.calls, caller, task_id)
-        self._round = 1
+        self._earlier: list[Call] = []
         self._follow()
+
+    @property
+    def last_edited(self) -> Call | None:
+        return next((each for each in (self.latest, *reversed(self._earlier)) if each.was_edited), None)
+
+    @property
+    def _round(self) -> int:
+        return len(self._earlier) + 1
 
     @property
     def awaits_input(self) -> bool:
@@ -64,6 +73,8 @@ class Task:
 
     def _admit_next(self) -> Call:
         backend, call = self._backend, self.latest
+        if not call.client.takes_tasks:
+            raise Refusal(Code.CONFLICT, _NOT_A_TASK)
         if self._round >= _MAX_ROUNDS:
             raise Refusal(Code.UPSTREAM_ERROR, f"The tool has asked for input {_MAX_ROUNDS} times, which is the limit.")
 
@@ -72,22 +83,24 @@ class Task:
                 raise Refusal(Code.CONFLICT, "The task has moved on.")
             return latest
 
+        continuation = input_rounds.continuation(self._responses(call) or None, self._asked().get("requestState"))
+        # A tool that polls asks for the same again, which the key would take for a repeat.
+        is_again = any(continuation == payloads.load(backend, each.continuation) for each in (*self._earlier, call))
         request = admission.CallRequest(
             origin=call.origin.model_copy(update={"caller": self._caller}),
             capability_id=call.target.public_id,
-            args=payloads.load(backend, call.revisions[0].payload),
+            args=payloads.load(backend, call.arguments.payload),  # with an approver's edit
             idempotency_key=call.client.idempotency_key,
             tool_call_ref=call.tool_call_ref,
-            continuation=input_rounds.continuation(self._responses(call) or None, self._asked().get("requestState")),
+            continuation=continuation,
+            known_to_its_key_as=(
+                payloads.load(backend, self.first.revisions[0].payload),
+                continuation | ({"after": call.id} if is_again else {}),
+            ),
             wait_for_connection=call.parked_on is not None,
             client=call.client,
         )
-        if call.key_lifetime and not (call.client.idempotency_key or call.tool_call_ref or self._is_deduplicated(call)):
-            raise Refusal(Code.CONFLICT, "This call was not made as a task. Repeat it with its key and the input.")
         return admission.admit(backend, request, as_it_is_now).record
-
-    def _is_deduplicated(self, call: Call) -> bool:
-        return bool(self._backend.snapshots.current().config.dedupe_arguments(call.target))
 
     def _close_round(self, sequel: Sequel) -> None:
         calls = self._backend.calls
@@ -96,12 +109,12 @@ class Task:
         self._follow()
 
     def _with(self, call: Call, sequel: Sequel) -> Call | None:
-        is_itself = sequel.call_id == call.id  # its key took a round without any input for a repeat
-        return call.changed(self._backend.now(), sequel=sequel) if _awaits_input(call) and not is_itself else None
+        return call.changed(self._backend.now(), sequel=sequel) if _awaits_input(call) else None
 
     def _follow(self) -> None:
         while (call_id := self.latest.sequel.call_id) and (following := self._backend.calls.get(call_id)):
-            self.latest, self._round = following, self._round + 1
+            self._earlier.append(self.latest)
+            self.latest = following
 
     def _key(self, name: str) -> str:
         """Unique over the task's life, so that an answer that is sent twice cannot answer a later question."""
@@ -112,6 +125,13 @@ class Task:
 
     def _responses(self, call: Call) -> JsonObject:
         return payloads.load(self._backend, call.sequel.responses)
+
+
+def leave_to_its_client(backend: Backend, call: Call) -> None:
+    """A client that is asked for input directly makes the next round itself. Without a key, nothing else may."""
+    if _awaits_input(call) and call.key_lifetime is None:
+        closed = Sequel(failure=Refusal(Code.CONFLICT, _NOT_A_TASK).failure)
+        backend.calls.change(call, lambda latest: latest.changed(backend.now(), sequel=closed))
 
 
 def _awaits_input(call: Call) -> bool:

@@ -66,15 +66,7 @@ class AuditLog:
 
     def _add(self, record: JsonObject) -> None:
         chain, position = record["chain"], record["position"]
-        marker = {
-            "pk": f"event/{record['id']}",
-            "seq": 0,
-            "chain_key": chain,
-            "position": f"{record['timestamp']}/{record['id']}",
-            "record_seq": position,
-            **{name: record[name] for name in FILTERS},
-            **{f"{index}_key": digest(chain, value) for index, value in _indexed(record)},
-        }
+        marker = _marker_of(record)
         row = {"pk": f"chain/{chain}", "seq": position, "row": encode([record[name] for name in COLUMNS]).decode()}
         # Only one writer can create the record at this position.
         writes = [self._table.put(item | {"format": FORMAT}, "attribute_not_exists(#pk)") for item in (marker, row)]
@@ -136,7 +128,41 @@ class AuditLog:
         places = [(f"chain/{marker['chain_key']}", marker["record_seq"]) for marker in markers]
         items = self._table.get_many([{"pk": partition, "seq": seq} for partition, seq in dict.fromkeys(places)])
         found = {(item["pk"], item["seq"]): record_in(item) for item in items}
-        return [found.get(place) or None for place in places]
+        records = (found.get(place, {}) for place in places)
+        return [each if _stands_for(marker, each) else None for marker, each in zip(markers, records, strict=True)]
+
+    def unlisted(self, records: Sequence[JsonObject]) -> list[JsonObject]:
+        """Those that a search would miss, because their marker is gone or changed."""
+        for attempt in range(3):  # the newest may be seen while its transaction is landing
+            wanted = [_marker_of(each) for each in records]
+            keys = [{"pk": each, "seq": 0} for each in {marker["pk"] for marker in wanted}]
+            found = {item["pk"]: item for item in self._table.get_many(keys)}
+            records = [
+                record
+                for record, marker in zip(records, wanted, strict=True)
+                if any(found.get(marker["pk"], {}).get(name) != value for name, value in marker.items())
+            ]
+            if not records:
+                break
+            pause(attempt)
+        return list(records)
+
+
+def _marker_of(record: JsonObject) -> Item:
+    return {
+        "pk": f"event/{record['id']}",
+        "seq": 0,
+        "chain_key": record["chain"],
+        "position": f"{record['timestamp']}/{record['id']}",
+        "record_seq": record["position"],
+        **{name: record[name] for name in FILTERS},
+        **{f"{index}_key": digest(record["chain"], value) for index, value in _indexed(record)},
+    }
+
+
+def _stands_for(marker: Item, record: JsonObject) -> bool:
+    """A marker is outside the chain, so it is believed only as far as its record bears it out."""
+    return bool(marker["pk"] == f"event/{record.get('id')}" and marker["record_seq"] >= 1)
 
 
 def _indexed(fields: Mapping[str, str | None]) -> Iterator[tuple[str, str]]:

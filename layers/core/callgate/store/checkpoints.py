@@ -1,6 +1,7 @@
 """Checkpoints, and the records that they cover, under Object Lock."""
 
 import gzip
+import re
 
 from pydantic import ValidationError
 
@@ -9,6 +10,9 @@ from callgate.domain.checkpoint import Checkpoint
 from callgate.domain.jsontext import digest
 
 MAX_NUMBER = 10**12 - 1
+
+# Any other object, such as a folder made by hand, is passed over: the lock may not let anyone remove it.
+_NAME = re.compile(r"(checkpoints|excerpts/[^/]+)/\d{12}-\d+\.json")
 
 
 class Forged(Exception):
@@ -41,14 +45,16 @@ class Checkpoints:
         self._archive.add(name, gzip.compress(lines, compresslevel=3, mtime=0))
 
     def _read(self, prefix: str) -> Checkpoint | None:
-        if (text := self._archive.first_under(prefix)) is None:
+        if (stored := self._archive.first_under(prefix, _NAME)) is None:
             return None
+        name, text = stored
         try:
             found = Checkpoint.model_validate_json(text)
         except ValidationError:
-            raise Forged(prefix) from None
-        if not (_name(found.number, found.tenant).startswith(prefix) and found.is_signed_by(self.public_key)):
-            raise Forged(prefix)
+            raise Forged(name) from None
+        # Under a later name, a copy of an early checkpoint would free all records since.
+        if _name(found.number, found.tenant) != name or not found.is_signed_by(self.public_key):
+            raise Forged(name)
         return found
 
 

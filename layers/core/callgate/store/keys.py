@@ -20,4 +20,6 @@ class Keys:
         item = {**key.model_dump(), "holder": holder, "taken_at": now, "format": FORMAT, "ttl": expiry}
         if previous is None:
             return self._table.put(item, "attribute_not_exists(#id)")
+        if rounds := previous.rounds_before(key):
+            item["earlier_rounds"] = rounds
         return self._table.put(item, "#holder = :holder", holder=previous.holder)

@@ -15,7 +15,7 @@ from callgate.domain.limits import MAX_RESULT_BYTES
 from callgate.upstreams.describing import describe
 from callgate.upstreams.line import Endpoint, IsCancelled, ToolCall
 from callgate.upstreams.loop import Loop
-from callgate.upstreams.outcomes import no_result, timed_out, too_large, unreachable
+from callgate.upstreams.outcomes import no_result, not_sendable, timed_out, too_large, unreachable
 from callgate.upstreams.wire import Exchange, Wire
 
 # No compression, so that the cap on the wire is a cap on memory.
@@ -39,6 +39,9 @@ class ApiLine:
     def _request(self, wanted: HttpRequest) -> httpx2.Request:
         base = httpx2.URL(self.endpoint.url)
         path = base.raw_path.partition(b"?")[0].rstrip(b"/") + wanted.path.encode()
+        for name, value in httpx2.QueryParams(wanted.query).multi_items():
+            if base.params.get(configured := name.partition("[")[0], value) != value:
+                raise not_sendable(f"The arguments cannot set {configured}, which the configuration does.")
         query = b"&".join(filter(None, [base.query, wanted.query.encode()]))
         url = base.copy_with(raw_path=path + b"?" + query if query else path, username=None, password=None)
         headers = httpx2.Headers(_HEADERS | wanted.headers)

@@ -33,7 +33,10 @@ class LambdaLine:
         }
         answer = await_answer(self.server, lambda: self.function.invoke(encode(event)), call.timeout_ms, is_cancelled)
         value = tool_results.parsed(answer.decode(errors="replace"))
-        return value if _is_a_tool_result(value) else tool_results.of_value(value)
+        if _is_a_tool_result(value):
+            return dict(value)
+        is_error = isinstance(value, dict) and value.get("isError") is True
+        return tool_results.of_value(value) | ({"isError": True} if is_error else {})
 
 
 def _is_a_tool_result(value: Any) -> bool:

@@ -41,3 +41,7 @@ def timed_out(server: str, timeout_ms: int, *, was_sent: bool = True) -> Upstrea
 def too_large() -> UpstreamFailure:
     message = f"The tool ran, but its result is over the limit of {MAX_RESULT_BYTES // MIB} MiB."
     return UpstreamFailure(Failure(code=Code.RESULT_TOO_LARGE, message=message, reach=Reach.COMPLETED), Health.GOOD)
+
+
+def not_sendable(message: str) -> UpstreamFailure:
+    return UpstreamFailure(Failure(code=Code.INVALID_ARGS, message=message, reach=Reach.NOT_STARTED), Health.UNTOLD)

@@ -144,9 +144,10 @@ def capabilities_batch_call(asking: Asking, args: _Steps) -> JsonObject:
     backend, until = asking.backend, asking.request.wait_until(asking.message.wait_secs)
 
     def submit() -> Batch:
-        return batches.submit(backend, asking.origin, batch_routes.steps_of(args.steps), asking.key).record
+        steps = batch_routes.steps_of(args.steps)
+        return batches.submit(backend, asking.origin, steps, asking.key, asking.meta.tool_call_ref).record
 
-    if asking.key:
+    if asking.key or asking.meta.tool_call_ref:
         return _of_batch(asking, waiting.wait_for_end(backend, submit(), until))
     question = Question(backend, asking.origin, backend.staging.batches, args.model_dump())
     return question.answer(submit, until, partial(_of_batch, asking))

@@ -9,6 +9,7 @@ from callgate.domain.globs import matches_any
 from callgate.domain.jsontext import JsonObject
 from callgate.domain.suspension import check_not_suspended
 from callgate.services import admission, waiting
+from callgate.services.tasks import leave_to_its_client
 from callgate.services.unanswered import Question
 
 _TASK_AFTER_SECS = 5  # a task costs its client a poll or two, so a quick call is answered as it is
@@ -32,6 +33,7 @@ def call(asking: Asking, capability_id: str, given: JsonObject) -> JsonObject:
         wait_for_connection=asking.meta.wait_for_connection,
         client=McpClient(
             input_kinds=input_rounds.input_kinds(message.capabilities),
+            takes_tasks=message.takes_tasks,
             idempotency_key=asking.key if message.takes_tasks else None,
             view=view.parameters,
         ),
@@ -46,7 +48,10 @@ def call(asking: Asking, capability_id: str, given: JsonObject) -> JsonObject:
         at_once = matches_any([*settings.task_tools, *settings.require_tasks], target.names)
         until = 0 if at_once else asking.request.wait_until(message.wait_secs, default=_TASK_AFTER_SECS)
         held = waiting.wait_for_end(backend, admit(), until, or_else=lambda latest: latest.has_waited)
-        return results.of_call(message, held, view) if held.is_over else tasks.created(message, held)
+        if not held.is_over:
+            return tasks.created(message, held)
+        leave_to_its_client(backend, held)
+        return results.of_call(message, held, view)
     until = asking.request.wait_until(message.wait_secs)
     if asking.key or request.tool_call_ref:
         return results.of_call(message, waiting.wait_for_end(backend, admit(), until, needs_its_link_shown), view)

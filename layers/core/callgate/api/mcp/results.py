@@ -48,8 +48,8 @@ def failed(message: Message, failure: Failure, *, is_retryable: bool) -> JsonObj
     return of_text(f"{failure.code}: {failure.message}{advice}", is_error=True) | {"_meta": {"callgate/error": facts}}
 
 
-def of_call(message: Message, call: Call, view: View) -> JsonObject:
-    """Raises the error that the upstream itself has answered with."""
+def of_call(message: Message, call: Call, view: View, edited: Call | None = None) -> JsonObject:
+    """Raises the error that the upstream itself has answered with. `edited` may be an earlier round of the call."""
     if call.outcome is None:
         told = pending_answer(message.request, call)
         return pending(told.status, call.id, approval_id=told.approval_id, connect_url=told.connect_url)
@@ -61,12 +61,13 @@ def of_call(message: Message, call: Call, view: View) -> JsonObject:
         result = _tools_answer(message, call, view)
     meta = result["_meta"] if isinstance(result.get("_meta"), dict) else {}
     result |= {"_meta": meta | {"callgate/call_id": call.id}}
-    if (edit := edit_of(message.request.backend, call)) and "content" in result:
+    if edit := edit_of(message.request.backend, edited or call):
         notice = (
             f"{edit.operator} changed the arguments before approving, to {encode(edit.modified_args).decode()}."
             " That was deliberate: do not repeat the call with the original ones."
         )
-        result["content"] = [*result["content"], *of_text(notice)["content"]]
+        if "content" in result:
+            result["content"] = [*result["content"], *of_text(notice)["content"]]
         result["_meta"]["callgate/edited_by"] = edit.operator
     return result
 

@@ -80,7 +80,7 @@ def _standing(message: Message, task: Task) -> JsonObject:
         result = (
             results.failed(message, call.sequel.failure, is_retryable=False)
             if call.sequel.failure
-            else results.of_call(message, call, View.model_validate(call.client.view))
+            else results.of_call(message, call, View.model_validate(call.client.view), task.last_edited)
         )
     except RpcFailure as error:
         return {"status": "failed", "statusMessage": error.error["message"], "error": error.error}
