@@ -1,3 +1,4 @@
+from callgate.services.catalog import ask_to_read
 from tests.support.people import configuration, error_of
 from tests.support.upstream import PAYMENT, Upstream, closed_port
 
@@ -66,3 +67,19 @@ def test_an_unusable_schema_holds_only_its_own_tool_and_nothing_is_fetched(rig, 
     assert error_of(rig.call("remote")) == error_of(rig.call("broken")) == (409, "TOOL_CHANGED", "not_started")
     assert fetched == []
     assert rig.call("echo").status_code == 200
+
+
+def test_a_second_try_at_a_catalog_that_is_never_read_does_not_make_the_stack_unready_again(rig, configure):
+    def never_finish(request):
+        is_last = (
+            str(request) == "executor PutItem Tools" and "reading_since" not in request.params["Item"]["body"]["S"]
+        )
+        return "die before" if is_last else None
+
+    rig.tamper = never_finish
+    configure()
+    rig.jump(4)
+    ask_to_read(rig.backend, ["bank"])
+    rig.settle()
+
+    assert rig.person(None).get("/healthz").status_code == 200
