@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import json
-import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -60,13 +60,17 @@ def measure(count: int) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         export, key = write_export(Path(folder), count)
         command = [sys.executable, "-m", "callgate_cli", "audit", "verify", "--offline", export, "--public-key", key]
-        started = time.monotonic()
-        _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-        if status:
+        started, peak_kb = time.monotonic(), 0
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as verifying:
+            while verifying.poll() is None:  # getrusage would count the memory of this process, which it inherits
+                status = Path(f"/proc/{verifying.pid}/status").read_text()
+                peak_kb = max([peak_kb, *map(int, re.findall(r"VmHWM:\s*(\d+)", status))])
+                time.sleep(0.02)
+        if verifying.returncode:
             raise SystemExit("The export did not verify.")
         return {
             "records": count,
             "file_mb": round(export.stat().st_size / 1e6),
             "seconds": round(time.monotonic() - started, 1),
-            "peak_mb": round(usage.ru_maxrss / 1024),
+            "peak_mb": round(peak_kb / 1024),
         }

@@ -8,7 +8,9 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 Named = Iterator[tuple[str, str]]
 
-_SOUNDS_SECRET = re.compile(r"auth|cookie|credential|key|pass|secret|signature|token|(\b|_)pat(\b|_)", re.IGNORECASE)
+_SOUNDS_SECRET = re.compile(
+    r"auth|cookie|credential|key|passw|passphrase|secret|signature|token|(\b|_)(pat|pass)(\b|_)", re.IGNORECASE
+)
 _PASSWORD_IN_URL = re.compile(r"://[^\s:/@]*:([^\s/]+)@")
 # As in --key=value, NAME=value, "Name: value", a query, and a JSON object.
 _PAIR = re.compile(r"""(?<![\w-])([\w-]+)"?(?:=|:(?!//))\s*"?(?=([^"&]+))""")
