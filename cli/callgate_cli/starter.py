@@ -1,6 +1,5 @@
 """The configuration that `callgate init` writes."""
 
-import hashlib
 import json
 import re
 import secrets
@@ -8,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from callgate.domain.config import hash_key
 from callgate.domain.credentials import in_text, sounds_secret
 
 _ROLES = {"agent": "agent", "approver": "approver", "admin": "admin, auditor"}
@@ -44,7 +44,7 @@ class Starter:
 
 def new_key() -> tuple[str, str]:
     key = f"cg_{secrets.token_urlsafe(32)}"
-    return key, hashlib.sha256(key.encode()).hexdigest()
+    return key, hash_key(key)
 
 
 def configuration(source: Path | None) -> Starter:

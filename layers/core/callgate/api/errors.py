@@ -9,7 +9,6 @@ from callgate.api.request import Request
 from callgate.api.routing import Reply
 from callgate.aws.clients import AWS_ERRORS
 from callgate.domain.errors import Code, Failure, Reach, Refusal
-from callgate.domain.limits import SECOND
 from callgate.domain.views import OMITTED
 
 STATUS = {
@@ -87,8 +86,8 @@ class Envelope(BaseModel):
 
 
 def headers_for(failure: Failure | None, now: int) -> dict[str, str]:
-    if failure and failure.retry_at is not None:
-        return {"Retry-After": str(max(1, -((now - failure.retry_at) // SECOND)))}
+    if failure and (secs := failure.secs_to_wait(now)):
+        return {"Retry-After": str(secs)}
     return {}
 
 

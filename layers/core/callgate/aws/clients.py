@@ -13,6 +13,7 @@ AWS_ERRORS = (BotoCoreError, ClientError)
 
 # The SDK's own 60 s would outlast an API request. Three tries of these, and the short cut's, fit into one.
 _PATIENCE = {"connect_timeout": short_cut.CONNECT_SECS, "read_timeout": short_cut.READ_SECS}
+_LONGEST_INVOCATION_SECS = 900
 
 
 def boto3_client(service: str, region: str | None = None, **settings: Any) -> Any:
@@ -38,12 +39,12 @@ class Clients:
             self._made[service] = short_cut.ShortCut(service, make) if short_cut.is_open_to(service) else make()
         return self._made[service]
 
-    def invoker(self, region: str, timeout_secs: int) -> Any:
+    def invoker(self, region: str) -> Any:
         """A Lambda client that never sends a request twice, and waits for as long as a tool may take."""
-        if (name := f"lambda {region} {timeout_secs}") not in self._made:
+        if (name := f"lambda {region}") not in self._made:
             once = {"total_max_attempts": 1}
             self._made[name] = boto3_client(
-                "lambda", region, read_timeout=timeout_secs, retries=once, tcp_keepalive=True
+                "lambda", region, read_timeout=_LONGEST_INVOCATION_SECS, retries=once, tcp_keepalive=True
             )
         return self._made[name]
 

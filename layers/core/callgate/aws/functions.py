@@ -6,7 +6,6 @@ from botocore.exceptions import BotoCoreError, ClientError, ConnectTimeoutError,
 
 from callgate.aws.clients import Clients, error_code
 
-_MAX_SECS = 900
 # These say that a function could not be started, as does a 4xx but for a timeout (408) and EFS failing under it (410).
 _NOT_STARTED = re.compile(
     r"(EC2|ENI|KMS|SnapStart|EFSMount|Subnet|Invalid(SubnetID|SecurityGroupID|ZipFile|Runtime)|ResourceNotReady)"
@@ -29,7 +28,7 @@ class FunctionRaised(Exception):
 
 class Invoker:
     def __init__(self, clients: Clients, arn: str) -> None:
-        self._client = clients.invoker(arn.split(":")[3], _MAX_SECS)
+        self._client = clients.invoker(arn.split(":")[3])
         self._arn = arn
 
     def invoke(self, event: bytes, tenant_id: str | None = None) -> bytes:

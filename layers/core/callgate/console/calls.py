@@ -4,7 +4,7 @@ from itertools import islice
 
 from callgate.api.paging import PageQuery, page
 from callgate.api.request import checked
-from callgate.api.routes.admin_calls import CallsQuery, listed
+from callgate.api.routes.admin_calls import STORED_STATES, CallsQuery, listed
 from callgate.api.routing import Reply, Routes
 from callgate.console.visits import SECTIONS, Visit, signed_in
 from callgate.domain.audit import clipped
@@ -13,7 +13,6 @@ from callgate.domain.errors import Code, Refusal
 from callgate.domain.identity import Role
 from callgate.domain.jsontext import JsonObject
 from callgate.domain.record import timestamp
-from callgate.domain.transitions import State
 from callgate.services import audit_reader, session_view
 from callgate.services.payloads import Sanitized
 from callgate.services.views import call_view
@@ -29,8 +28,7 @@ def calls(visit: Visit) -> Reply:
     if visit.has(Role.ADMIN):
         query = checked(CallsQuery, {"limit": 25} | visit.query)
         found, cursor = page(visit.request, listed(visit.backend, query), query.limit)
-        states = [state for state in State if state is not State.NEW]
-        return visit.render("calls", calls=found, states=states, more=visit.link_to(cursor))
+        return visit.render("calls", calls=found, states=STORED_STATES, more=visit.link_to(cursor))
     caller = visit.identity.acting_for(visit.query.get("user") or visit.identity.name)
     session = visit.query.get("session", DEFAULT_SESSION)
     return _session(visit, Origin(caller=caller, request_id="", trace_id="", session_id=session), may_choose=True)

@@ -42,6 +42,10 @@ def in_url(url: str) -> Named:
     yield from (each.partition("=")[::2] for each in parts.query.split("&"))
     yield "path", parts.path.replace("/", " ")
     if parts.username is not None:
-        user, password = unquote(parts.username), unquote(parts.password or "")
+        password = unquote(parts.password or "")
         yield "password", f"{parts.password or ''} {password}"
-        yield "authorization", base64.b64encode(f"{user}:{password}".encode()).decode()
+        yield "authorization", basic_token(unquote(parts.username), password)
+
+
+def basic_token(user: str, password: str) -> str:
+    return base64.b64encode(f"{user}:{password}".encode()).decode()

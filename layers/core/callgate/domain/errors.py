@@ -5,6 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from callgate.domain.limits import SECOND
+
 
 class Code(StrEnum):
     INVALID_REQUEST = "INVALID_REQUEST"
@@ -61,6 +63,10 @@ class Failure(BaseModel, frozen=True):
     operator: str | None = None
     connector: str | None = None
     rpc_error: RpcError | None = None
+
+    def secs_to_wait(self, now: int) -> int | None:
+        """Rounded up, and at least one."""
+        return None if self.retry_at is None else max(1, -((now - self.retry_at) // SECOND))
 
     def is_retryable(self, *, keyed: bool, idempotent_tool: bool) -> bool:
         if self.code is Code.UPSTREAM_TIMEOUT:

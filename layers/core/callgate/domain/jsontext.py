@@ -1,5 +1,6 @@
 """JSON as text: strict reading, compact writing, and digests that ignore spelling."""
 
+import difflib
 import hashlib
 import json
 import math
@@ -147,3 +148,9 @@ def canonical(value: Any) -> bytes:
 def digest(*parts: Any) -> str:
     """A 128-bit name for a sequence of values. No value can pose as a separator."""
     return hashlib.sha256(canonical(list(parts))).hexdigest()[:32]
+
+
+def unified_diff(before: Any, after: Any, labels: tuple[str, str]) -> str:
+    """In ASCII, so that nothing in it is invisible."""
+    old, new = (json.dumps(each, indent=2, sort_keys=True).splitlines() for each in (before, after))
+    return "\n".join(difflib.unified_diff(old, new, *labels, lineterm=""))

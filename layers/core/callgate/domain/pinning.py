@@ -1,7 +1,5 @@
 """Pinned definitions. A tool is pinned when it is first seen, and a later change waits for an admin."""
 
-import difflib
-import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
@@ -79,9 +77,3 @@ def _checked(pinned: Definitions, changed: Definitions, withdrawn: Definitions) 
 
 def fingerprint(definition: JsonObject) -> str:
     return digest(definition)
-
-
-def diff(pinned: JsonObject, changed: JsonObject) -> str:
-    """In ASCII, so that nothing in it is invisible."""
-    before, after = (json.dumps(each, indent=2, sort_keys=True).splitlines() for each in (pinned, changed))
-    return "\n".join(difflib.unified_diff(before, after, "pinned", "upstream", lineterm=""))

@@ -39,12 +39,16 @@ def _is_in(scope: str | None, chain: str) -> bool:
     return scope in (None, tenant_of(chain))
 
 
+def _chains_in(backend: Backend, scope: str | None) -> list[str]:
+    return [chain for chain in backend.audit.chains() if _is_in(scope, chain)]
+
+
 def markers(backend: Backend, scope: str | None, search: Search, after: str | None, page_size: int) -> Iterator[Item]:
     """Those in the span of time that may pass the filters."""
     # A position is a timestamp and then an id, so these enclose every event of both ends' milliseconds.
     earliest, latest = search.start_time or "0", (search.end_time or "9") + "~"
     start = min(after or latest, latest) if search.descending else max(after or earliest, earliest)
-    chains = [chain for chain in backend.audit.chains() if _is_in(scope, chain)]
+    chains = _chains_in(backend, scope)
     found = backend.audit.markers(
         chains, search.filters, after=start, descending=search.descending, page_size=page_size
     )
@@ -63,7 +67,7 @@ def events(
 
 def event(backend: Backend, scope: str | None, event_id: str) -> JsonObject:
     marker = backend.audit.marker(event_id)
-    chains = [chain for chain in backend.audit.chains() if _is_in(scope, chain)]
+    chains = _chains_in(backend, scope)
     if marker is None or marker["chain_key"] not in chains or not (found := backend.audit.records([marker])[0]):
         raise Refusal(Code.NOT_FOUND, "There is no such event.")
     return found

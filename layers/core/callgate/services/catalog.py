@@ -15,6 +15,7 @@ from callgate.services.messages import ReadCatalog
 from callgate.services.snapshot import Snapshot
 
 _FIRST_READ_WAIT = 4 * SECOND
+_READING_WAIT = 60 * SECOND
 _POLL_SECS = 0.1
 
 
@@ -88,9 +89,9 @@ def refresh_stale(backend: Backend) -> None:
     )
 
 
-def await_reading(backend: Backend, patience: int = 60 * SECOND) -> list[str]:
+def await_reading(backend: Backend) -> list[str]:
     """Wait until each server has been asked under the present configuration, and tell of those that have a fault."""
-    give_up_at = backend.now() + patience
+    give_up_at = backend.now() + _READING_WAIT
     while unread(snapshot := backend.snapshots.fresh()) and backend.now() < give_up_at:
         time.sleep(_POLL_SECS)
     faults = []

@@ -1,13 +1,12 @@
 """Applying a configuration, comparing one with what is in force, and going back."""
 
-import difflib
 import json
 
 from callgate.domain import rollback
 from callgate.domain.config import AppliedConfig, Config, Version
 from callgate.domain.config_types import SECRET_REFERENCE, STORED, Seal
 from callgate.domain.errors import Code, Refusal
-from callgate.domain.jsontext import JsonObject, encode
+from callgate.domain.jsontext import JsonObject, encode, unified_diff
 from callgate.domain.record import EventStatus, EventType
 from callgate.services import catalog
 from callgate.services.backend import Backend
@@ -24,9 +23,8 @@ def apply(backend: Backend, config: Config, operator: str) -> int:
 
 def diff(backend: Backend, config: Config) -> str:
     applied = backend.tools.configs.version(_present(backend).number)
-    outlines = (_read(backend, applied.outline if applied else None), _outline(backend, config))
-    before, after = (json.dumps(each, indent=2, sort_keys=True).splitlines() for each in outlines)
-    return "\n".join(difflib.unified_diff(before, after, "in force", "file", lineterm=""))
+    in_force = _read(backend, applied.outline if applied else None)
+    return unified_diff(in_force, _outline(backend, config), ("in force", "file"))
 
 
 def roll_back(backend: Backend, number: int | None, operator: str) -> tuple[Version, list[str]]:

@@ -1,6 +1,5 @@
 """Calling an operation of an HTTP API. There is no client, so no cookie is kept and no redirect is followed."""
 
-import base64
 from dataclasses import dataclass
 from functools import partial
 
@@ -9,6 +8,7 @@ import httpx2
 
 from callgate.domain import tool_results
 from callgate.domain.breaker import Health
+from callgate.domain.credentials import basic_token
 from callgate.domain.http_operation import HttpRequest
 from callgate.domain.jsontext import JsonObject
 from callgate.domain.limits import MAX_RESULT_BYTES
@@ -46,7 +46,7 @@ class ApiLine:
         url = base.copy_with(raw_path=path + b"?" + query if query else path, username=None, password=None)
         headers = httpx2.Headers(_HEADERS | wanted.headers)
         if base.userinfo:
-            headers["Authorization"] = "Basic " + base64.b64encode(f"{base.username}:{base.password}".encode()).decode()
+            headers["Authorization"] = f"Basic {basic_token(base.username, base.password)}"
         headers.update(self.endpoint.headers)
         return httpx2.Request(wanted.method, url, headers=headers, content=wanted.content)
 

@@ -8,7 +8,6 @@ from callgate.domain.call import Call
 from callgate.domain.distilling import WHOLE, View
 from callgate.domain.errors import Code, Failure, Reach
 from callgate.domain.jsontext import JsonObject, encode
-from callgate.domain.limits import SECOND
 from callgate.domain.tool_results import of_text, of_value
 from callgate.services import catalog
 
@@ -42,8 +41,8 @@ def failed(message: Message, failure: Failure, *, is_retryable: bool) -> JsonObj
         advice = (
             f' Use the tool manage_connections with {{"action": "connect", "connectors": ["{failure.connector}"]}}.'
         )
-    elif failure.retry_at is not None:
-        advice = f" Try again in {max(1, -((message.request.backend.now() - failure.retry_at) // SECOND))} s."
+    elif secs := failure.secs_to_wait(message.request.backend.now()):
+        advice = f" Try again in {secs} s."
     facts = {"code": failure.code, "retryable": is_retryable, "upstream_execution_state": failure.reach}
     return of_text(f"{failure.code}: {failure.message}{advice}", is_error=True) | {"_meta": {"callgate/error": facts}}
 

@@ -19,6 +19,8 @@ from callgate.services.views import call_view
 
 routes = Routes()
 
+STORED_STATES = [state for state in State if state is not State.NEW]
+
 
 class CallsQuery(PageQuery):
     state: State | None = None
@@ -49,7 +51,7 @@ class OneCall(BaseModel):
 
 
 def listed(backend: Backend, query: CallsQuery) -> Iterator[tuple[str, CallView | None]]:
-    states = [query.state] if query.state else [state for state in State if state is not State.NEW]
+    states = [query.state] if query.state else STORED_STATES
     for call in backend.calls.in_states(states, query.after, query.fetch_size):
         yield call.position, call_view(backend, call) if query.matches(call) else None
 

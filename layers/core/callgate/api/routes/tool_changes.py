@@ -9,7 +9,7 @@ from callgate.api.request import Request
 from callgate.api.routing import Input, Reply, Routes
 from callgate.domain import pinning
 from callgate.domain.identity import Role
-from callgate.domain.jsontext import digest
+from callgate.domain.jsontext import digest, unified_diff
 from callgate.domain.views import OMITTED
 from callgate.services import pins
 
@@ -33,7 +33,7 @@ class Change(BaseModel):
             pinned=held.pinned,
             changed=held.changed,
             digest=pinning.fingerprint(held.changed) if held.changed else None,
-            diff=pinning.diff(held.pinned, held.changed) if held.changed else None,
+            diff=unified_diff(held.pinned, held.changed, ("pinned", "upstream")) if held.changed else None,
             flaw=held.flaw,
         )
 
